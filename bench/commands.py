@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.measure import in_new_process, time_command
-from harness.report.terminal import print_tables
-from harness.results import Cell, ColumnKind, Table
+from harness.core.results import Cell, ColumnKind, Table
+from harness.formats.terminal import print_tables
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 JSON = "--format json"

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import get_args
 
 from harness import Item, Settings
-from harness.core import Role
-from harness.data.discovery import find_task
-from harness.rating.similarity import closeness
-from harness.report.terminal import print_tables
-from harness.results import Cell, ColumnKind, Table
+from harness.core.items import Role
+from harness.core.results import Cell, ColumnKind, Table
+from harness.data.plugins import find_task
+from harness.formats.terminal import print_tables
+from harness.scoring.similarity import closeness
 
 ROLES = get_args(Role)
 

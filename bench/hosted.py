@@ -13,8 +13,8 @@ from pathlib import Path
 from aiohttp import web
 
 from bench.measure import time_command
-from harness.report.terminal import print_tables
-from harness.results import Cell, ColumnKind, Table
+from harness.core.results import Cell, ColumnKind, Table
+from harness.formats.terminal import print_tables
 
 LATENCY, REQUESTS = 0.2, 800
 LM_EVAL_TASK = {

@@ -20,16 +20,16 @@ import torch
 
 import harness
 from bench.measure import in_new_process, matmul_rate, peak_memory
-from harness.api import Options
 from harness.backends.local.loading import is_out_of_memory
-from harness.core import Record
-from harness.report.terminal import print_tables
-from harness.results import Cell, Table
-from harness.store import read_records
+from harness.core.records import Record
+from harness.core.results import Cell, Table
+from harness.formats.terminal import print_tables
+from harness.runs.store import read_records
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QWEN2_7B = {"hidden_size": 3584, "intermediate_size": 18944, "num_hidden_layers": 28, "vocab_size": 152064}
 EXPLANATION_TOKENS = 96
+Options = dict[str, Any]
 BATCH_SIZES = {"cpu": (1, 2, 4, 8, 16, 32, 64), "cuda": (8, 16, 32, 64, 128, 256, 512)}
 
 
@@ -57,7 +57,7 @@ class Subject:
     tokenizer: str
     device: str
     dtype: str
-    chat_template: harness.settings.Switch
+    chat_template: str
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def run_harness(subject: Subject, task: str, options: Options) -> tuple[Trial, l
     counter = model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: computed.append(ids[0].numel()))
     peak_memory(subject.device)
     # Matching explanations to options is no part of inference, and its model would count in the memory.
-    no_matching = mock.patch("harness.rating.similarity.closeness", lambda cases: [None] * len(cases))
+    no_matching = mock.patch("harness.scoring.similarity.closeness", lambda cases: [None] * len(cases))
     with tempfile.TemporaryDirectory() as folder, no_matching:
         options = options | {"output": folder, "chat_template": subject.chat_template}
         run = harness.evaluate(task, model, tokenizer, **options)

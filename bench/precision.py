@@ -6,8 +6,8 @@ python -m bench.precision --model random-7b --device cuda
 from dataclasses import replace
 
 from bench.inference import agreement, load, parse_options, run_harness, run_lm_eval
-from harness.report.terminal import print_tables
-from harness.results import Cell, Table
+from harness.core.results import Cell, Table
+from harness.formats.terminal import print_tables
 
 ITEMS = {"swordsman": 60, "george-mamidi": 200}
 

@@ -19,13 +19,13 @@ from pathlib import Path
 from typing import Any
 
 from harness import Job, Reply, Request, Settings
-from harness.data.discovery import find_tasks
-from harness.planning import load_benchmark, plan
-from harness.report.terminal import print_tables
-from harness.results import Table
-from harness.run import Evaluation
-from harness.settings import Scoring
-from harness.store import RUN_FILE
+from harness.backends.opening import Model
+from harness.core.results import Table
+from harness.core.settings import Scoring
+from harness.data.plugins import find_tasks
+from harness.formats.terminal import print_tables
+from harness.runs.experiment import Experiment, conditions_of
+from harness.runs.store import RUN_FILE
 
 Timing = tuple[str, float]
 # Resolves once the browser has drawn the result of whatever was done before.
@@ -60,13 +60,10 @@ class Simulated:
 
 
 def make_runs(folder: Path, tasks: str, models: int) -> Path:
-    settings = Settings(output=folder)
-    for task in find_tasks(tasks):
-        job = plan(task, load_benchmark(task, settings), settings, "logits")
-        for number in range(models):
-            evaluation = Evaluation(job, Simulated(f"simulated/model-{number}", 3 * number / models))
-            if not (evaluation.folder.path / RUN_FILE).exists():
-                evaluation.run()
+    simulated = [Model(Simulated(f"simulated/model-{number}", 3 * number / models)) for number in range(models)]
+    for evaluation in Experiment(conditions_of(find_tasks(tasks), Settings(output=folder)), simulated).evaluations():
+        if not (evaluation.folder.path / RUN_FILE).exists():
+            evaluation.run()
     return folder
 
 

@@ -1,92 +1,74 @@
-"""The Python interface. The command line goes through the same functions."""
+"""The Python interface. Like the command line, it works through an Experiment."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import fields
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any
 
-from harness.core import Backend, Task
-from harness.errors import HarnessError, unknown
-from harness.results import Run
-from harness.settings import DType, Protocol, Scoring, Settings, Switch
+from harness.core import results
+from harness.core.items import Task
+from harness.core.requests import Backend
+from harness.core.settings import PathName, Settings
 
 if TYPE_CHECKING:
+    import pandas as pd
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 
-class Options(TypedDict, total=False):
-    """The fields of Settings, as keyword arguments."""
+class Run(results.Run):
+    """One model's result on one task: the fields of run.json, and its tables as data frames."""
 
-    output: str | os.PathLike[str]
-    data: str | os.PathLike[str]
-    columns: Mapping[str, str]
-    group_by: Sequence[str]
-    language: str
-    limit: int | None
-    seed: int
-    shots: int
-    orders: int | Literal["all"]
-    prompt: str | os.PathLike[str]
-    protocol: Protocol
-    scoring: Scoring
-    chat_template: Switch
-    max_tokens: int
-    temperature: float
-    device: str
-    dtype: DType
-    trust_remote_code: bool
-    base_url: str
-    api_key_env: str
-    concurrency: int
-    requests_per_minute: float
-    timeout: float
-    retries: int
-    reasoning_effort: str
-    extra_body: Mapping[str, Any]
+    @property
+    def tables(self) -> dict[str, "pd.DataFrame"]:
+        """The printed tables by name, with shares from 0 to 1."""
+        from harness.formats.tables import to_frame
+        from harness.runs.tables import run_tables
+
+        return {table.name: to_frame(table) for table in run_tables(self)}
+
+    @property
+    def items(self) -> "pd.DataFrame":
+        """One row per item."""
+        from harness.formats.tables import to_frame
+        from harness.runs.tables import item_table
+
+        return to_frame(item_table(self))
+
+    @property
+    def records(self) -> "pd.DataFrame":
+        """One row per request, with the prompt and the reply."""
+        import pandas as pd
+
+        from harness.runs.store import read_records
+
+        return pd.DataFrame(read_records(self.path))
 
 
 def evaluate(
-    task: str | os.PathLike[str] | Task,
-    model: "str | os.PathLike[str] | PreTrainedModel",
+    task: PathName | Task,
+    model: "PathName | Backend | PreTrainedModel",
     tokenizer: "PreTrainedTokenizerBase | None" = None,
     *,
     name: str | None = None,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> Run:
     """Run one task on one model, store the run, and return it.
 
-    `model` is anything that `--model` takes, or a transformers model in memory with its `tokenizer`. `name` labels the
-    run in tables. The options are those of `harness eval`. Raises HarnessError unless the run is complete.
+    `model` is anything that `--model` takes, a backend object, or a transformers model in memory with its `tokenizer`.
+    `name` labels the run in tables. The options are those of `harness eval`, which are the fields of Settings. Raises
+    HarnessError unless the run is complete.
     """
-    from harness.backends import open_backends
-    from harness.data.discovery import find_task
-    from harness.planning import check_data_is_used, load_benchmark, plan
-    from harness.run import Evaluation
+    from harness.backends.opening import Model
+    from harness.data.plugins import find_task
+    from harness.runs.experiment import Experiment, conditions_of
 
-    known = [field.name for field in fields(Settings)]
-    if mistyped := sorted(options.keys() - known):
-        raise unknown("option", mistyped[0], known)
-    settings = Settings(**options)
-    task = task if isinstance(task, Task) else find_task(os.fspath(task))
-    check_data_is_used([task], settings)
-    benchmark = load_benchmark(task, settings)
-    backend: Backend
-    if isinstance(model, str | os.PathLike):
-        (backend,) = open_backends([os.fspath(model)], settings)
-    else:
-        from harness.backends.local.in_memory import InMemoryBackend
-
-        backend = InMemoryBackend(model, tokenizer, settings)
-    backend.name = name or backend.name
-    evaluation = Evaluation(plan(task, benchmark, settings, backend.scoring), backend)
-    run = evaluation.run()
-    if not run.complete:
-        raise HarnessError(evaluation.failure)
-    return run
+    settings = Settings.from_keywords(options)
+    conditions = conditions_of([task if isinstance(task, Task) else find_task(os.fspath(task))], settings)
+    source = os.fspath(model) if isinstance(model, os.PathLike) else model
+    (run,) = Experiment(conditions, [Model(source, settings, name, tokenizer)]).runs()
+    return Run(**vars(run))
 
 
-def load_run(path: str | os.PathLike[str]) -> Run:
+def load_run(path: PathName) -> Run:
     """Open a stored run, given its folder or its run.json."""
-    from harness import store
+    from harness.runs import store
 
-    return store.load_run(path)
+    return Run(**vars(store.load_run(path)))

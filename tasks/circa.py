@@ -1,9 +1,17 @@
 """Circa: indirect answers to polar questions, in ten everyday situations."""
 
-from harness import Benchmark, Download, Item, Settings, Task, classes
-from harness.analysis.classes import confusion_table, f1_table
-from harness.hashing import short_digest
-from harness.templates import load_template
+from harness import (
+    Benchmark,
+    Download,
+    Item,
+    Settings,
+    Task,
+    classes,
+    confusion_table,
+    f1_table,
+    load_template,
+    short_digest,
+)
 
 DATA = Download(
     "circa/circa-data.tsv",

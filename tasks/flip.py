@@ -9,10 +9,7 @@ from operator import mul
 from pathlib import Path
 from statistics import fmean
 
-from harness import Benchmark, Item, ItemScore, Option, Settings, Table, Task
-from harness.analysis.intervals import mean_interval
-from harness.core import MAXIMS
-from harness.results import Cell
+from harness import MAXIMS, Benchmark, Cell, Item, ItemScore, Option, Settings, Table, Task, mean_interval
 
 
 def load(name: str, settings: Settings) -> Benchmark:
@@ -92,6 +89,7 @@ explain = [
         name=f"{task.name}-explain",
         description="Explain the utterance; model-written and model-labelled",
         explain=True,
+        choice_task=task.name,
     )
     for task in tasks
 ]

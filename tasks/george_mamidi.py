@@ -5,8 +5,7 @@ import io
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from harness import Benchmark, Download, Item, Settings, Task, Template, classes
-from harness.studies.words import bare
+from harness import Benchmark, Download, Item, Settings, Task, Template, bare, classes
 
 DATA = "https://raw.githubusercontent.com/LauraRuis/do-pigs-fly/45eaae00896d065f173e65476f64a823f464c7c7/data"
 TEST, DEV, TYPES, TEMPLATES = (

@@ -10,10 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import correlation, fmean
 
-from harness import Benchmark, Download, Item, ItemScore, Option, Settings, Table, Task, Template
-from harness.analysis.groups import grouped
-from harness.core import Role
-from harness.results import Cell
+from harness import Benchmark, Cell, Download, Item, ItemScore, Option, Role, Settings, Table, Task, Template, grouped
 
 REPOSITORY = "https://raw.githubusercontent.com/jennhu/lm-pragmatics/9fd4be5c0e43162c9d6e09b6024cc000e40b3398"
 HASHES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))

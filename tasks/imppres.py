@@ -6,11 +6,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
-from harness import Benchmark, Download, Item, ItemScore, Option, Settings, Table, Task
-from harness.analysis.groups import grouped
-from harness.core import Role
-from harness.results import Cell
-from harness.templates import load_template
+from harness import (
+    Benchmark,
+    Cell,
+    Download,
+    Item,
+    ItemScore,
+    Option,
+    Role,
+    Settings,
+    Table,
+    Task,
+    grouped,
+    load_template,
+)
 
 FOLDER = (
     "https://raw.githubusercontent.com/facebookresearch/Imppres/fd6e319aaff00df04bd410078239f2fee555fbfa/"

@@ -5,8 +5,7 @@ import io
 import re
 from functools import partial
 
-from harness import Benchmark, Download, Item, Option, Settings, Task
-from harness.templates import load_template
+from harness import Benchmark, Download, Item, Option, Settings, Task, load_template
 
 SUITE = Download(
     "multiprageval/test_suite.csv",

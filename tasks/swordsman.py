@@ -2,12 +2,10 @@
 
 import io
 import zipfile
+from collections.abc import Mapping
 from dataclasses import replace
 
-from harness import Benchmark, Download, Item, Option, Settings, Task
-from harness.data.swordsman_sheet import flouted_maxims
-from harness.hashing import short_digest
-from harness.templates import load_template
+from harness import Benchmark, Download, Item, Option, Settings, Task, load_template, short_digest
 
 REPOSITORY = "https://raw.githubusercontent.com/sjtu-compling/llm-pragmatics/3dd8f348f4f92afd43404d4a1034877208c20d35"
 QUESTIONS = Download(
@@ -19,6 +17,24 @@ EXAMPLES = Download(
     "cd38941ab265c1aa53b9da27ac2c25fd710893c08743a6b4f8ac5713338e31c4",
 )
 PASSWORD = b"0135"  # published by the authors, who zip the text to keep it out of training data
+# One column per sub-maxim. The sheet's own "Maxim violated" column is half empty, so it is not used.
+SUBMAXIM_COLUMNS = {
+    "提供的信息不足": ("quantity", "too little"),
+    "提供了额外信息": ("quantity", "too much"),
+    "说的话违反了事实": ("quality", "false"),
+    "没有足够证据证明是事实": ("quality", "no evidence"),
+    "回答与问题无关": ("relevance", "irrelevant"),
+    "难以理解": ("manner", "obscure"),
+    "有歧义": ("manner", "ambiguous"),
+    "有不必要的啰嗦": ("manner", "wordy"),
+    "语序混乱": ("manner", "disorderly"),
+}
+
+
+def flouted_maxims(row: Mapping[str, str]) -> dict[str, list[str]]:
+    flouted = [names for column, names in SUBMAXIM_COLUMNS.items() if row.get(column, "").upper() == "T"]
+    maxims = list(dict.fromkeys(maxim for maxim, _ in flouted))
+    return {"maxim": maxims or ["none"], "submaxim": [submaxim for _, submaxim in flouted]}
 
 
 def read_items(workbook: bytes, prefix: str) -> list[Item]:
@@ -74,4 +90,5 @@ explain = replace(
     description="SwordsmanImp: explain the line in your own words",
     published_protocol=False,
     explain=True,
+    choice_task="swordsman",
 )

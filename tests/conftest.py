@@ -70,7 +70,7 @@ def out_of_reach(reason):
 
 def need_data(*tasks):
     from harness import Settings
-    from harness.data.discovery import find_task
+    from harness.data.plugins import find_task
 
     try:
         for task in tasks:

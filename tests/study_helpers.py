@@ -16,7 +16,7 @@ LONG_WORDS = ["elephant", "university", "calculator", "independence", "photograp
 
 @pytest.fixture(scope="session")
 def resources():
-    from harness.studies.resources import ENGLISH_MODEL, WORDNET
+    from harness.features.resources import ENGLISH_MODEL, WORDNET
 
     try:
         ENGLISH_MODEL.path()

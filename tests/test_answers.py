@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.answers import read_answer, split_reasoning
+from harness.backends.thinking import split_reasoning
+from harness.scoring.answers import read_answer
 
 OPTIONS = ["A quiet evening suits her.", "He is tired.", "他不想去", "The shop is closed."]
 

@@ -180,7 +180,7 @@ def test_a_changed_reader_rescores_stored_replies(cli, command, ask, server, mon
     table = cli.ok(*command, "--limit", 2, "--format", "table")
     assert "8 of 8 requests (100.0%) were unparsed" in table
     assert "records.jsonl" in table
-    monkeypatch.setattr("harness.marking.read_answer", lambda *_: "B")
+    monkeypatch.setattr("harness.scoring.marking.read_answer", lambda *_: "B")
     assert records_of(ask("--limit", 2))[0]["prediction"] == "B"
     assert len(server.requests) == 8
 

@@ -13,8 +13,8 @@ from study_helpers import LONG_WORDS, SHORT_WORDS, choice_rows, write_rows, yes_
 
 import harness
 from harness import Benchmark, InputError, Item, Option, Settings, Task, classes
-from harness.data.discovery import find_task
-from harness.studies.folds import Folds, families
+from harness.data.plugins import find_task
+from harness.features.folds import Folds, families
 
 TRAINED = ["majority", "lexical", "tfidf"]
 GENERAL = [*TRAINED, "random", "longest", "overlap"]

@@ -14,8 +14,8 @@ from conftest import ROOT, records_of
 
 import harness
 from harness import Download, HarnessError, Settings
-from harness.core import MAXIMS
-from harness.data.discovery import find_task
+from harness.core.items import MAXIMS
+from harness.data.plugins import find_task
 
 
 def sizes(summary, group):

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 from harness import InputError, Settings
 from harness.data import sources
-from harness.data.custom_items import load_custom
-from harness.data.discovery import find_task
+from harness.data.plugins import find_task
+from tasks.custom.reader import load_custom
 
 HEADER = ["id", "context", "utterance", "correct", "literal", "distractor1", "maxim"]
 ENGLISH = [

@@ -18,7 +18,7 @@ TOKENIZERS = {style: tokenizer(style) for style in ("bytes", "pieces")}
 
 def ask(tokenizer, prompt, labels="AB", *, chat=False, encoder_decoder=False):
     encoder = Encoder(tokenizer, chat=chat, encoder_decoder=encoder_decoder)
-    text = encoder.text_before_label(prompt)
+    text = encoder.text_before_label([{"role": "user", "content": prompt}])
     continuations = encoder.continuations(text, labels, bare=False)
     return text, continuations, encoder.queries([text], [continuations], bare=False)[0]
 

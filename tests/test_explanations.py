@@ -14,10 +14,10 @@ from scipy.special import softmax
 from scripted_server import completion, error, prompt_of
 
 from harness import Settings
-from harness.data.discovery import find_task
-from harness.rating import similarity
-from harness.rating.agreement import ordinal_alpha
+from harness.data.plugins import find_task
 from harness.rating.rubric import DIMENSIONS
+from harness.scoring import similarity
+from harness.stats.agreement import ordinal_alpha
 
 ITEMS = find_task("flip").load(Settings()).items
 HOSTILE = '=HYPERLINK("x") </script><script>document.title="taken"</script><img src=x onerror=alert(1)>\x07'

@@ -13,11 +13,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import harness.backends
 from harness import Reply, Settings, Table, load_run
-from harness.analysis import collection
-from harness.data.discovery import find_task
-from harness.report.formats import to_csv, to_latex, to_markdown
+from harness.backends import opening
+from harness.data.plugins import find_task
+from harness.formats.tables import to_csv, to_latex, to_markdown
+from harness.runs import collection
 
 FLIP = find_task("flip").load(Settings()).items
 HOSTILE = '=1+1 </script><img src=x onerror="document.title=1"> $\\frac{a$ [x](y) | & \x1b[31m[red] 模型'
@@ -53,11 +53,11 @@ class Scripted:
 @pytest.fixture
 def make(cli, monkeypatch, tmp_path):
     """Stores a run and returns its folder. Runs in bundled/ stand in for those that ship with the package."""
-    real = harness.backends.open_backend
+    real = opening._named
     monkeypatch.setattr(collection, "BUNDLED_RESULTS", tmp_path / "bundled")
     monkeypatch.setattr(
-        harness.backends,
-        "open_backend",
+        opening,
+        "_named",
         lambda name, settings: (real if name.startswith("baseline:") else Scripted)(name, settings),
     )
 
@@ -162,7 +162,7 @@ def test_the_view_across_tasks_and_the_csv_hold_the_stored_figures(cli, make):
     [
         lambda text: text[:500],
         lambda text: "[]",
-        lambda text: text.replace('"format_version": 1', '"format_version": 99'),
+        lambda text: text.replace('"format_version": 2', '"format_version": 99'),
         lambda text: text.replace('"accuracy": 0.5,', '"accuracy": 0.9,'),
         lambda text: text.replace('"items":', '"things":'),
     ],

@@ -15,10 +15,10 @@ from sklearn.metrics import f1_score
 
 import harness
 from harness import Settings
-from harness.core import MAXIMS
-from harness.data.discovery import all_tasks, find_task
+from harness.core.items import MAXIMS
 from harness.data.downloads import cache_dir
-from harness.planning import plan
+from harness.data.plugins import all_tasks, find_task
+from harness.prompts.planning import plan
 
 MULTIPRAGEVAL = [f"multiprageval-{language}" for language in ("en", "de", "ko", "zh")]
 TASKS = ["hu", *MULTIPRAGEVAL, "circa", "imppres"]

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import Benchmark, InputError, Item, Option, Settings, Task, classes
-from harness.planning import load_benchmark, plan
-from harness.prompting import draw_shots, option_orders, place_shots
+from harness.prompts.planning import load_benchmark, plan
+from harness.prompts.rendering import draw_shots, option_orders, place_shots
 
 
 def item(id="x", count=4, pinned=0, context="c"):

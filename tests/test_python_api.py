@@ -1,6 +1,8 @@
 """harness.evaluate, plugins, and the examples in the docs."""
 
+import gc
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import fields
@@ -12,7 +14,8 @@ import torch
 from conftest import ROOT, SMOL
 
 import harness
-from harness.api import Options
+from harness.cli import parser
+from harness.runs.collection import collect
 
 
 def python_blocks(page):
@@ -27,8 +30,9 @@ def test_the_api_and_the_command_line_agree(cli, tiny):
     assert harness.load_run(run.path).scores == run.scores
 
 
-def test_every_setting_is_a_typed_option_and_others_are_rejected(tiny):
-    assert set(Options.__annotations__) == {field.name for field in fields(harness.Settings)}
+def test_every_setting_is_a_flag_and_a_keyword_and_others_are_rejected(tiny):
+    flags = vars(parser().parse_args(["eval", "--task", "t", "--model", "m"]))
+    assert {field.name for field in fields(harness.Settings)} <= flags.keys()
     with pytest.raises(harness.InputError, match="Did you mean 'shots'"):
         harness.evaluate("flip", tiny, shot=2)
 
@@ -108,3 +112,55 @@ def test_listing_tasks_imports_nothing_heavy():
     heavy = "{'torch', 'transformers', 'numpy', 'pandas', 'openai', 'datasets', 'sklearn'}"
     script = f"import sys; from harness.cli import main; main(['tasks']); assert not {heavy} & set(sys.modules)"
     assert "swordsman" in subprocess.check_output([sys.executable, "-c", script], text=True)
+
+
+def test_the_docs_describe_every_public_name():
+    docs = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("python.md", "plugins.md"))
+    assert [name for name in harness.__all__ if not re.search(rf"[`.]{name}\b", docs)] == []
+
+
+def test_a_backend_can_be_a_file_or_an_object(cli):
+    _, code = python_blocks("plugins.md")
+    Path("first.py").write_text(code)
+    by_file = cli.eval("flip", "first.py")
+    assert (by_file["model"], by_file["labels"]["A"]) == ("first:first", 1)
+    assert cli.eval("flip", "first.py:other")["model"] == "first:other"
+    exec(code, names := {})
+    backend = names["FirstOption"]("first", None)
+    assert str(harness.evaluate("flip", backend).path) == by_file["run_dir"]
+    assert harness.evaluate("flip", backend, name="renamed").model == "renamed"
+    assert backend.name == "first:first"
+    Path("object.py").write_text(f"{code}\nbackend = FirstOption('made', None)")
+    assert cli.eval("flip", "object.py")["model"] == "first:made"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message", "status"),
+    [
+        ("def answer", "def reply", "defines no backends", 2),
+        ("def identity", "def identify", "lacks identity", 2),
+        ('"generate"', '"writing"', "Choose from: logits, generate", 2),
+        ("pass", "open('weights.bin')", "line 14: FileNotFoundError", 1),
+        ("Reply(text=request.labels[0])", "open('weights.bin')", "weights.bin", 1),
+        ("Reply(text=request.labels[0])", "'A'", "must yield (index, harness.Reply)", 1),
+        ("text=request.labels[0]", "logprobs=[0, -1]", "2 logprobs for 4 options", 1),
+        ("text=request.labels[0]", "logprobs=[float('nan')] * 4", "not a number", 1),
+    ],
+)
+def test_a_faulty_backend_gets_a_short_error_that_does_not_blame_the_disk(cli, old, new, message, status):
+    Path("mine.py").write_text(python_blocks("plugins.md")[1].replace(old, new))
+    said = cli.error("eval", "--task", "flip", "--model", "mine.py", status=status)
+    assert message in said
+    assert "space" not in said
+
+
+def test_a_built_in_task_folder_works_as_a_users_own(cli):
+    shutil.copytree(ROOT / "tasks/cards", "mine")
+    assert cli.eval("mine", "baseline:commands")["run_dir"] == cli.eval("cards", "baseline:commands")["run_dir"]
+
+
+def test_the_library_leaves_the_garbage_collector_alone(cli):
+    frozen = gc.get_freeze_count()
+    cli.eval("flip", "baseline:longest")
+    assert collect(Path("results")).runs
+    assert gc.get_freeze_count() == frozen

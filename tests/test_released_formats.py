@@ -2,15 +2,23 @@
 
 import json
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, records_of
 
 import harness
+from harness.backends.local import loading
+from harness.core import fingerprints
+from harness.core.items import Item, Option, Template
+from harness.core.records import Case
+
+SAMPLE = ("--limit", 2, "--device", "cpu")
+RELEASES = pytest.mark.parametrize("released", sorted((ROOT / "tests/released").iterdir()), ids=lambda path: path.name)
 
 
-@pytest.mark.parametrize("released", sorted((ROOT / "tests/released").iterdir()), ids=lambda path: path.name)
+@RELEASES
 def test_a_released_format_opens_whole(cli, released):
     shutil.copytree(released, "results")
     for file in Path("results").rglob("run.json"):
@@ -23,6 +31,51 @@ def test_a_released_format_opens_whole(cli, released):
     assert {row["rated by"] for row in rows} == {"people", "model judge google/flan-t5-small"}
     assert rows[0]["mean"] == 2.5
     assert "flip-explain" in cli.ok("leaderboard")
+    assert harness.load_run(explained).choice_task == "flip"
+    record = records_of({"run_dir": explained})[0]
+    assert record["case"]["context"] in cli.ok("export", explained, "--items")
+    cli.ok("report", "--items")
+
+
+@RELEASES
+def test_a_released_run_resumes_and_keeps_its_ratings(cli, smol, released, monkeypatch):
+    shutil.copytree(released, "results")
+    (chosen,), (explained,) = (list(Path("results", task).iterdir()) for task in ("flip", "flip-explain"))
+    before, ratings = harness.load_run(chosen), cli.ok("ratings", explained)
+    with monkeypatch.context() as patch:
+        patch.setattr(loading, "load_model", None)
+        assert cli.eval("flip", smol, *SAMPLE)["run_dir"] == str(chosen)
+        assert cli.eval("flip-explain", smol, *SAMPLE, "--max-tokens", 24)["run_dir"] == str(explained)
+    assert harness.load_run(chosen).scores == before.scores
+    assert cli.ok("ratings", explained) == ratings
+
+    lines = (released / chosen.relative_to("results") / "records.jsonl").read_bytes().splitlines(keepends=True)
+    (chosen / "records.jsonl").write_bytes(b"".join(lines[:5]))
+    assert "Reusing 5 stored answers; 3 to ask" in cli("eval", "--task", "flip", "--model", smol, *SAMPLE).err
+    assert [item.credits for item in harness.load_run(chosen).scores] == [item.credits for item in before.scores]
+
+
+def test_a_released_run_pairs_with_a_fresh_one(cli):
+    shutil.copytree(ROOT / "tests/released/format-1", "results")
+    (stored,) = Path("results/flip").iterdir()
+    fresh = cli.eval("flip", "baseline:longest", "--limit", 2)["run_dir"]
+    assert json.loads(cli.ok("compare", stored, fresh, "--format", "json"))["n"] == 2
+
+
+def test_fingerprints_keep_their_released_bytes_when_a_type_gains_a_field():
+    @dataclass(frozen=True, slots=True)
+    class WiderOption(Option):
+        new: bool = False
+
+    options = [WiderOption("yes", "correct", "y"), WiderOption("no", pinned=True)]
+    item = Item("1", "c", "u", options, "s", {"maxim": "manner"}, "k", extra={"x": "y"}, features={"new": 1})
+    assert [
+        fingerprints.content_id("c", "u", options),
+        fingerprints.items_fingerprint([item]),
+        fingerprints.groups_fingerprint([item]),
+        fingerprints.case_fingerprint(Case("c", "s", "u", "r", "e")),
+        fingerprints.templates_fingerprint([Template("t", "q", "i")]),
+    ] == ["a6ec6877bdbe", "a8de11707349", "c9419a1f6990", "b8dad4962603", "72736fa9aae8"]
 
 
 def test_the_committed_runs_open(cli):

@@ -5,11 +5,14 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from conftest import records_of
 from playwright.sync_api import expect
+from scripted_server import completion
 from test_leaderboard import FLIP, HOSTILE, make  # noqa: F401
 
-from harness import Table
-from harness.report.formats import one_line
+from harness import Settings, Table
+from harness.data.plugins import find_task
+from harness.formats.tables import one_line
 
 # ruff: noqa: F811
 
@@ -110,3 +113,13 @@ def test_figures_keep_names_as_text(cli, make):
         file = Path("figures", f"flip-sample-of-24-{chart}.svg")
         assert "$a^$ <b>&amp; 模型-48" in ElementTree.parse(file).getroot().itertext()
         assert file.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_items_are_quoted_in_their_own_words_whatever_the_prompt(cli, server, page, public_data):
+    server.script = lambda _: completion("yes")
+    summary = cli.eval("george-mamidi", "openai:m", "--base-url", server.url, "--limit", 3, "--shots", 1)
+    ids = {record["item_id"] for record in records_of(summary)}
+    items = [item for item in find_task("george-mamidi").load(Settings()).items if item.id in ids]
+    visit(page, cli, "--items")
+    page.get_by_text("Browse the items").click()
+    expect(page.locator(".preview")).to_have_text([f"{item.context}\n{item.utterance}" for item in items])

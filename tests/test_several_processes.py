@@ -11,23 +11,57 @@ from conftest import records_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.backends.team import split_by_subtree
+from harness.runs.team import split_by_subtree
 
 
-def launch(processes, *arguments):
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=1", f"--nproc-per-node={processes}"]
+def torchrun(*command):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=1", "--nproc-per-node=2"]
     meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command = [*launcher, *meeting, "-m", "harness", "eval", "--format", "json", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    done = subprocess.run([*launcher, *meeting, *map(str, command)], capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()], done.stderr
+
+
+SCRIPT = """
+import json, os, sys
+from pathlib import Path
+import harness
+from harness.backends.local.backend import LocalBackend
+
+rank, asked, answer = int(os.environ["RANK"]), [], LocalBackend.answer
+def counting(self, job, requests, show):
+    asked.append(len(requests))
+    return answer(self, job, requests, show)
+LocalBackend.answer = counting
+
+def evaluate(**options):
+    asked.clear()
+    run = harness.evaluate("flip", sys.argv[1], device="cpu", **options)
+    return {"run_dir": run.run_dir, "n": run.n, "asked": sum(asked)}
+
+calls = [evaluate(limit=24), evaluate(limit=1 + rank, output=f"own{rank}")]
+calls += [evaluate(limit=3, output="first")] if rank == 0 else []
+Path(f"{rank}.json").write_text(json.dumps(calls))
+"""
+
+
+def test_python_callers_share_equal_work_and_keep_their_own(cli, tiny):
+    Path("script.py").write_text(SCRIPT)
+    torchrun("script.py", tiny)
+    first, second = (json.loads(Path(f"{rank}.json").read_text()) for rank in range(2))
+    assert first[0]["run_dir"] == second[0]["run_dir"]
+    assert first[0]["asked"] + second[0]["asked"] == 96
+    assert second[0]["asked"] > 24
+    assert [(call["n"], call["asked"]) for call in (*first[1:], *second[1:])] == [(1, 4), (3, 12), (2, 8)]
 
 
 def test_two_processes_resume_one_processs_run_with_the_same_scores(cli, tiny):
     alone = [cli.eval(task, tiny, "--device", "cpu", "--output", "alone") for task in ("flip", "flip-zh")]
     started = Path(cli.eval("flip", tiny, "--device", "cpu")["run_dir"], "records.jsonl")
     started.write_bytes(started.read_bytes()[:40_000])
-    together, messages = launch(2, "--task", "flip,flip-zh", "--model", tiny, "--device", "cpu")
+    together, messages = torchrun(
+        "-m", "harness", "eval", "--format", "json", "--task", "flip,flip-zh", "--model", tiny, "--device", "cpu"
+    )
     assert "Reusing" in messages
     assert len(list(Path("results").rglob("run.json"))) == 2
     for one, two in zip(alone, together, strict=True):

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from harness.analysis.intervals import mean_interval
-from harness.analysis.paired import holm, paired_difference, rank_ranges
+from harness.stats.intervals import mean_interval
+from harness.stats.paired import holm, paired_difference, rank_ranges
 
 # Requests per item, and the sizes that clusters take in turn.
 DESIGNS = {

@@ -21,7 +21,7 @@ from harness.backends.local.backend import LocalBackend
 
 SLOW_BACKEND = """
 import sys, time, zlib
-import harness.backends
+import harness.backends.opening
 from harness import Reply
 from harness.cli import main
 
@@ -35,7 +35,7 @@ class Slow:
             time.sleep(0.001)
             yield index, Reply(logprobs=[-(zlib.crc32((request.prompt + x).encode()) % 999) for x in request.labels])
 
-harness.backends.open_backend = lambda *_: Slow()
+harness.backends.opening._named = lambda *_: Slow()
 sys.exit(main(["eval", "--task", "flip", "--model", "slow", *sys.argv[1:]]))
 """
 
@@ -214,7 +214,7 @@ def test_the_run_folder_holds_the_printed_tables(cli, tiny):
 
 def test_a_run_from_a_newer_release_or_a_damaged_one_is_refused(cli, tiny):
     copy = Path(shutil.copy(Path(cli.eval("flip", tiny, "--limit", 1)["run_dir"], "run.json"), "."))
-    copy.write_bytes(copy.read_bytes().replace(b'"format_version": 1', b'"format_version": 99'))
+    copy.write_bytes(copy.read_bytes().replace(b'"format_version": 2', b'"format_version": 99'))
     with pytest.raises(harness.InputError, match="newer release"):
         harness.load_run(copy)
     copy.write_bytes(copy.read_bytes()[:100])

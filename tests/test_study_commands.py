@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from study_helpers import rows_by, tables_of, write_rows
 
 from harness import ItemScore, Settings
-from harness.data.cards_game import CELLS, RANKS, Card, State, cell_of, is_half_a_run
-from harness.data.cards_scenes import scenes
-from harness.data.discovery import find_task
-from harness.report.formats import to_dicts
-from harness.studies.commands.effects import effect_table
+from harness.data.plugins import find_task
+from harness.formats.tables import to_dicts
+from tasks.cards.effects import effect_table
+from tasks.cards.game import CELLS, FEATURES, RANKS, Card, State, cell_of, is_half_a_run
+from tasks.cards.scenes import scenes
 
 ANNOTATIONS = [f"P{player}_{name}" for name in ("HAND", "LOC", "KNOW", "NEED", "ABLE") for player in (1, 2)]
 HEADER = ["agent", "time", "action", "contents", *ANNOTATIONS, "CARD_LOC", "POINTER"]
@@ -80,7 +80,7 @@ def test_three_cards_fit_a_run_when_the_widest_gap_leaves_room(ranks):
 @given(st.integers(0, 10_000))
 def test_a_games_versions_cross_the_features_and_differ_in_nothing_else(seed):
     both, goal, hands, neither = versions = list(scenes(1, seed))
-    assert [cell_of(item.id) for item in versions] == list(CELLS)
+    assert [cell_of(item) for item in versions] == list(CELLS)
     assert [item.control for item in versions] == [False, True, True, False]
     assert (both.groups, goal.groups, neither.groups) == ({"label": "command"}, {}, {"label": "information"})
     assert len({(item.utterance, item.speaker, item.cluster) for item in versions}) == 1
@@ -123,7 +123,8 @@ def test_effects_equal_a_clustered_regression():
     drawn = [(f"g{n % 9}", list(CELLS)[rng.integers(4)], rng.random()) for n in range(50)]
     scores = [
         ItemScore(
-            id=f"{n}-{CELLS[cell]}",
+            id=str(n),
+            features=dict(zip(FEATURES, cell, strict=True)),
             score=0,
             credits=[0],
             chance=0.5,
@@ -145,7 +146,7 @@ def test_effects_equal_a_clustered_regression():
 @pytest.mark.parametrize("header", [HEADER, ["", "", "", "", *HEADER[4:]]], ids=["named", "by place"])
 def test_the_authors_format(cli, header):
     items = find_task("cards").load(Settings(data=write_rows("g.csv", [header, *game(1)[1:]]))).items
-    assert [(item.speaker, cell_of(item.id), item.options[item.gold].kind) for item in items] == [
+    assert [(item.speaker, cell_of(item), item.options[item.gold].kind) for item in items] == [
         ("Player 1", (True, True), "command"),
         ("Player 1", (True, False), "information"),
         ("Player 2", (False, True), "command"),

@@ -12,9 +12,9 @@ from sklearn.metrics import f1_score
 from study_helpers import resources, rows_by, tables_of, write_rows  # noqa: F401
 
 from harness import Item, Settings
-from harness.data.discovery import find_task
-from harness.studies.association import Association
-from harness.studies.discourse.features import CROSS, extract
+from harness.data.plugins import find_task
+from harness.features.discourse.extraction import CROSS, extract
+from harness.stats.association import Association
 from harness.studies.scoring import Scorer
 
 RELS = ["doc", "unit1_txt", "unit2_txt", "u1_raw", "u2_raw", "dir", "rel_type", "orig_label", "label"]

@@ -11,12 +11,12 @@ from scipy import stats
 from study_helpers import choice_rows, read_rows, resources, rows_by, tables_of, write_rows, yes_no_rows  # noqa: F401
 
 from harness import HarnessError
+from harness.features.resources import WORDNET
+from harness.features.surface import SURFACE_INDICES, mtld, surface_indices, untagged, vocd
+from harness.features.words import frequencies
 from harness.studies.lexical.indices import INDICES, index_matrix
 from harness.studies.lexical.selection import Sample
 from harness.studies.lexical.significance import Disagreements, Outcomes
-from harness.studies.lexical.surface import SURFACE_INDICES, mtld, surface_indices, untagged, vocd
-from harness.studies.resources import WORDNET
-from harness.studies.words import frequencies
 
 
 def surface(text, language="en"):
@@ -138,7 +138,7 @@ def test_bad_options(cli):
 
 @pytest.mark.usefixtures("resources")
 def test_a_resource_is_installed_by_the_first_route_that_works(tmp_path, monkeypatch):
-    monkeypatch.setattr("harness.studies.resources.user_data_path", lambda name: tmp_path)
+    monkeypatch.setattr("harness.features.resources.user_data_path", lambda name: tmp_path)
     absent, failing = [["no-such-program"]], [[sys.executable, "-c", "exit('offline')"]]
     working = [[sys.executable, "-c", "import os; os.makedirs('a/b'); open('a/b/data.noun', 'w')"]]
     with pytest.raises(HarnessError, match=r"offline.*copy the folder"):

@@ -11,10 +11,10 @@ from study_helpers import read_rows, resources, rows_by, tables_of  # noqa: F401
 
 import harness
 from harness import Benchmark, Item, Settings, Task, classes
-from harness.data.discovery import find_task
-from harness.studies.modal.attributes import ATTRIBUTES, FAMILIES, Use, formal_context, read_uses
-from harness.studies.modal.model import by_rules
-from harness.studies.modal.rules import LEAST_SUPPORT, unique_rules
+from harness.data.plugins import find_task
+from harness.features.modal.attributes import ATTRIBUTES, FAMILIES, Use, formal_context, read_uses
+from harness.features.modal.model import by_rules
+from harness.features.modal.rules import LEAST_SUPPORT, unique_rules
 
 # For each attribute, a sentence that has it and one that lacks it.
 CASES = {

@@ -9,9 +9,9 @@ import sys
 from collections.abc import Sequence
 
 from harness.cli import evaluate, rating, stored_runs, studies, tasks
-from harness.errors import HarnessError
-from harness.report.formats import printable
-from harness.version import VERSION
+from harness.core.errors import HarnessError
+from harness.core.version import VERSION
+from harness.formats.tables import printable
 
 COMMANDS = (evaluate, tasks, stored_runs, rating, studies)
 

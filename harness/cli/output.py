@@ -4,13 +4,13 @@ import json
 import sys
 from collections.abc import Sequence
 
-from harness.report.formats import to_csv, to_dicts, to_latex, to_markdown
-from harness.results import Table
+from harness.core.results import Table
+from harness.formats.tables import to_csv, to_dicts, to_latex, to_markdown
 
 
 def print_as(style: str, tables: Sequence[Table]) -> None:
     if style == "table":
-        from harness.report.terminal import print_tables
+        from harness.formats.terminal import print_tables
 
         print_tables(tables)
     elif style == "json":

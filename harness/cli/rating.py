@@ -3,16 +3,17 @@
 import argparse
 from pathlib import Path
 
-from harness.cli.options import Commands, add_model_options, settings_from
+from harness.cli.options import Commands, add_sections, settings_from
 from harness.cli.output import print_as
-from harness.errors import InputError
-from harness.results import Run
+from harness.core.errors import InputError
+from harness.core.results import Run
+from harness.core.settings import HOSTED, LOCAL, REPLIES
 
 
 def add_commands(commands: Commands) -> None:
     judging = commands.add_parser("judge", help="have a model rate explanations")
     judging.add_argument("--model", required=True, help="the judge: a Hugging Face name or folder, or openai:NAME")
-    add_model_options(judging)
+    add_sections(judging, REPLIES, LOCAL, HOSTED)
 
     rating = commands.add_parser("rate", help="make a form for people to rate explanations, or import their ratings")
     add = rating.add_argument
@@ -30,16 +31,13 @@ def add_commands(commands: Commands) -> None:
 
 
 def judge(options: argparse.Namespace) -> None:
-    from harness.backends import open_backends
-    from harness.rating.judge import judge
+    from harness.rating.judge import judge, judging
 
-    runs, settings = _runs(options), settings_from(options)
-    if options.model.startswith("baseline:"):
-        raise InputError("A baseline cannot read a rubric. Name a language model as the judge.")
-    (backend,) = open_backends([options.model], settings)
-    for run in runs:
-        judge(run, backend, settings)
-    show_ratings(options)
+    runs = _runs(options)
+    experiment = judging(runs, options.model, settings_from(options))
+    judge(runs, experiment)
+    if experiment.leads:
+        show_ratings(options)
 
 
 def rate(options: argparse.Namespace) -> None:
@@ -65,10 +63,6 @@ def show_ratings(options: argparse.Namespace) -> None:
 
 
 def _runs(options: argparse.Namespace) -> list[Run]:
-    from harness.rating.ratings import check_ratable
-    from harness.store import load_run
+    from harness.rating.ratings import load_explained_runs
 
-    runs = list({run.path.resolve(): run for run in map(load_run, options.runs)}.values())
-    for run in runs:
-        check_ratable(run)
-    return runs
+    return load_explained_runs(options.runs)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from harness.cli.options import Commands
 from harness.cli.output import print_as
-from harness.errors import HarnessError, InputError
-from harness.report.formats import to_csv_file
-from harness.settings import Settings
+from harness.core.errors import HarnessError, InputError
+from harness.core.settings import Settings
+from harness.formats.tables import to_csv_file
 
 log = logging.getLogger(__name__)
 
@@ -61,9 +61,9 @@ def add_commands(commands: Commands) -> None:
 
 
 def leaderboard(options: argparse.Namespace) -> None:
-    from harness.analysis.boards import make_boards
-    from harness.analysis.collection import collect, of_tasks
     from harness.report.board_tables import board_json, leaderboard_tables, tidy_table
+    from harness.report.boards import make_boards
+    from harness.runs.collection import collect, of_tasks
 
     boards = make_boards(of_tasks(collect(options.results).runs, options.task), options.group)
     if options.format == "json":
@@ -73,11 +73,11 @@ def leaderboard(options: argparse.Namespace) -> None:
 
 
 def compare(options: argparse.Namespace) -> None:
-    from harness.analysis.boards import check_group
-    from harness.analysis.collection import find_runs
-    from harness.analysis.comparison import compare_runs, pair_up
+    from harness.report.boards import check_group
+    from harness.report.comparison import compare_runs, pair_up
     from harness.report.comparison_tables import comparison_json, comparison_tables, tidy_gaps
-    from harness.report.quotes import passages, plainest, records_by_item
+    from harness.report.quotes import quoted_items
+    from harness.runs.collection import find_runs
 
     pairs = pair_up(*find_runs(options.runs, options.results, options.task))
     check_group(options.group, [run for pair in pairs for run in pair])
@@ -86,7 +86,7 @@ def compare(options: argparse.Namespace) -> None:
         print_as("csv", [tidy_gaps(comparisons)])
         return
     for pair, comparison in zip(pairs, comparisons, strict=True):
-        texts = passages(records_by_item(plainest(pair))) if options.items else {}
+        texts = {id: item.passage for id, item in quoted_items(pair).items()} if options.items else {}
         if options.format == "json":
             print(json.dumps(comparison_json(comparison, texts)))
         else:
@@ -94,9 +94,9 @@ def compare(options: argparse.Namespace) -> None:
 
 
 def report(options: argparse.Namespace) -> None:
-    from harness.analysis.boards import make_boards
-    from harness.analysis.collection import collect, of_tasks
+    from harness.report.boards import make_boards
     from harness.report.page import render_page
+    from harness.runs.collection import collect, of_tasks
 
     _check_output(options.output, ".html", ".htm")
     found = collect(options.results)
@@ -111,8 +111,8 @@ def report(options: argparse.Namespace) -> None:
 
 
 def export(options: argparse.Namespace) -> None:
-    from harness.analysis.collection import find_run
     from harness.report.item_export import export_table, to_parquet
+    from harness.runs.collection import find_run
 
     output: Path | None = options.output
     style = options.format or (_EXPORTS.get(output.suffix.lower()) if output else "csv")
@@ -136,8 +136,8 @@ def export(options: argparse.Namespace) -> None:
 
 
 def _export_every_eval_ever(options: argparse.Namespace) -> None:
-    from harness.analysis.collection import find_run
     from harness.report.every_eval_ever import aggregate, aggregate_text, save_in_datastore
+    from harness.runs.collection import find_run
 
     output: Path | None = options.output
     run = find_run(options.run, options.results, options.task)
@@ -156,14 +156,14 @@ def _export_every_eval_ever(options: argparse.Namespace) -> None:
 
 def _check_output(path: Path, *endings: str) -> None:
     """A slip such as --output results/x/run.json must not destroy what it names."""
-    from harness.store import RUN_FILE
+    from harness.runs.store import RUN_FILE
 
     if path.is_dir() or path.suffix.lower() not in endings or path.name == RUN_FILE:
         raise InputError(f"--output cannot be {path}. Name a file ending in {endings[0]}, such as out{endings[0]}.")
 
 
 def _save(path: Path, content: str | bytes) -> None:
-    from harness.store import write_file
+    from harness.formats.files import write_file
 
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

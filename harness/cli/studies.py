@@ -5,16 +5,10 @@ import logging
 from importlib import import_module
 from pathlib import Path
 
-from harness.cli.options import (
-    Commands,
-    add_item_options,
-    add_model_options,
-    add_prompt_options,
-    column_map,
-    settings_from,
-)
+from harness.cli.options import Commands, add_sections, add_setting, settings_from
 from harness.cli.output import print_as
-from harness.errors import InputError
+from harness.core.errors import InputError
+from harness.core.settings import HOSTED, ITEMS, LOCAL, PROMPTS, REPLIES
 
 log = logging.getLogger(__name__)
 
@@ -34,9 +28,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--task", required=True, metavar="T", help="a name from `harness tasks`, or a .py file")
     parser.add_argument("--model", help="also score this model without the context, and on the options alone")
     _add_output_options(parser, "where the model's answers are stored")
-    add_item_options(parser)
-    add_prompt_options(parser)
-    add_model_options(parser)
+    add_sections(parser, ITEMS, PROMPTS, REPLIES, LOCAL, HOSTED)
 
     parser = commands.add_parser("study", help="run a feature-based study")
     studies = parser.add_subparsers(title="studies", metavar="STUDY", required=True)
@@ -45,24 +37,25 @@ def add_commands(commands: Commands) -> None:
         parser.set_defaults(command=study, study=name)
         add = parser.add_argument
         if data:
-            add("--data", metavar="PATH", help=data)
+            add_setting(parser, "data", data)
         if name == "lexical":
-            add("--columns", type=column_map, metavar="NAME=YOURS,...", help="your names for the columns of --data")
+            add_setting(parser, "columns")
         add("--repeats", type=int, default=_REPEATS, metavar="N", help=f"splits into folds (default {_REPEATS})")
-        add("--seed", type=int, metavar="N", help="seeds the sample and the splits (default 0)")
+        add_setting(parser, "seed", "seeds the sample and the splits (default {})")
         _add_output_options(parser, "tables and plots go in DIR/studies")
     studies.add_parser("setup", help="install spaCy's English model and WordNet").set_defaults(command=set_up)
 
 
 def audit(options: argparse.Namespace) -> None:
-    from harness.analysis.audit import audit_task
-    from harness.data.discovery import find_task
+    from harness.audit.shortcuts import audit_task
+    from harness.data.plugins import find_task
 
-    print_as(options.format, [audit_task(find_task(options.task), settings_from(options), options.model)])
+    if table := audit_task(find_task(options.task), settings_from(options), options.model):
+        print_as(options.format, [table])
 
 
 def study(options: argparse.Namespace) -> None:
-    from harness.store import slug
+    from harness.formats.files import slug
 
     settings = settings_from(options)
     if options.repeats < 1:
@@ -78,11 +71,11 @@ def study(options: argparse.Namespace) -> None:
 
 
 def set_up(options: argparse.Namespace) -> None:
-    from harness.studies.resources import install_resources
+    from harness.features.resources import install_resources
 
     install_resources()
 
 
 def _add_output_options(parser: argparse.ArgumentParser, stored: str) -> None:
-    parser.add_argument("--output", metavar="DIR", help=f"{stored} (default results)")
+    add_setting(parser, "output", stored + " (default {})")
     parser.add_argument("--format", choices=("table", "json"), default="table", help="json prints one line per table")

@@ -3,7 +3,7 @@
 import argparse
 
 from harness.cli.options import Commands
-from harness.results import Table
+from harness.core.results import Table
 
 
 def add_commands(commands: Commands) -> None:
@@ -13,13 +13,13 @@ def add_commands(commands: Commands) -> None:
 
 
 def show_tasks(options: argparse.Namespace) -> None:
-    from harness.report.terminal import print_tables
+    from harness.formats.terminal import print_tables
 
     print_tables([_description(options.name) if options.name else _listing()])
 
 
 def _listing() -> Table:
-    from harness.data.discovery import all_tasks
+    from harness.data.plugins import all_tasks
 
     rows = [(t.name, t.size, t.language, ", ".join(t.groups), t.licence, t.description) for t in all_tasks().values()]
     return Table(
@@ -31,7 +31,7 @@ def _listing() -> Table:
 
 
 def _description(name: str) -> Table:
-    from harness.data.discovery import find_task
+    from harness.data.plugins import find_task
     from harness.data.published import people
 
     task = find_task(name)

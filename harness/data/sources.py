@@ -13,10 +13,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
-from harness.data.text import decode
-from harness.errors import InputError, first_line
+from harness.core.errors import InputError, first_line
+from harness.data.text import MAX_BYTES, decode
 
-MAX_BYTES = 512 * 2**20  # of a file, packed or unpacked
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 1_000
 _MAX_PACKING = 100  # real workbooks unpack to 5 to 20 times their size

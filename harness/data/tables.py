@@ -2,15 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from harness.data.sources import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, Readings, Rows, readings_of, too_large
-from harness.errors import HarnessError, InputError, first_line
+from harness.core.errors import HarnessError, InputError, first_line
+from harness.data.sources import MAX_COLUMNS, MAX_ROWS, Readings, Rows, readings_of, too_large
+from harness.data.text import MAX_BYTES
 
 MAX_CELL_CHARACTERS = 50_000
 _HEADER_WITHIN_ROWS = 30
@@ -48,10 +49,15 @@ def missing_columns(names: Sequence[str], header: Sequence[str]) -> list[str]:
 def read_table(source: str, lacks: Lacks, cure: str = "") -> Sheet:
     name = Path(source).name
     with _readable(name):
-        return find_table(name, readings_of(source), lacks, cure)
+        return _find_table(name, readings_of(source), lacks, cure)
 
 
-def find_table(name: str, readings: Readings, lacks: Lacks, cure: str) -> Sheet:
+def table_in(name: str, rows: Iterable[Sequence[object]], lacks: Lacks, cure: str = "") -> Sheet:
+    """Like read_table, for rows of cells that the caller has split."""
+    return _find_table(name, {"": lambda: enumerate(rows, 1)}, lacks, cure)
+
+
+def _find_table(name: str, readings: Readings, lacks: Lacks, cure: str) -> Sheet:
     found: dict[str, Iterator[tuple[int, Sequence[object]]]] = {}
     headers: dict[str, list[str]] = {}
     nearest: list[str] = []

@@ -1,1 +1,1 @@
-"""Grading free explanations: by an embedder, by judges and by people."""
+"""Grading free explanations, by judges and by people."""

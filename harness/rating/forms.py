@@ -6,15 +6,15 @@ from dataclasses import asdict, astuple, fields
 from itertools import zip_longest
 from pathlib import Path
 
-from harness.analysis.groups import grouped
-from harness.core import Case
-from harness.errors import InputError
-from harness.hashing import digest, short_digest
+from harness.core.errors import InputError
+from harness.core.hashing import digest, short_digest
+from harness.core.records import Case
+from harness.core.results import Run
+from harness.formats.files import write_file
+from harness.formats.tables import printable
 from harness.rating.ratings import cases_of
 from harness.rating.rubric import DIMENSIONS, Rubric, rubric_for
-from harness.report.formats import printable
-from harness.results import Run
-from harness.store import write_file
+from harness.scoring.groups import grouped
 
 ROW_PREFIX = "r"  # or a spreadsheet would turn an id such as 123e45 into a number
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from harness.core.errors import InputError
+from harness.core.results import Run
 from harness.data.tables import missing_columns, read_table
-from harness.errors import InputError
 from harness.rating.forms import ROW_PREFIX
-from harness.rating.ratings import Grades, Ratings, check_ratable, load_ratings, save_ratings
+from harness.rating.ratings import Grades, Ratings, load_ratings, save_ratings
 from harness.rating.rubric import DIMENSIONS
-from harness.results import Run
 
 log = logging.getLogger(__name__)
 
@@ -22,8 +22,6 @@ _MOST_SHOWN = 20
 
 def import_ratings(runs: Sequence[Run], files: Sequence[str], *, overwrite: bool) -> None:
     """Keeps every good row, then raises an error that names the others."""
-    for run in runs:
-        check_ratable(run)
     explanations = [{item.explanation for item in run.scores if item.explanation} for run in runs]
     merge = _Merge(set().union(*explanations), overwrite)
     stored = [{r.rater: r.grades for r in load_ratings(run) if r.kind == "person"} for run in runs]

@@ -1,20 +1,35 @@
-"""A model rates a run's explanations. It is one more job for the usual loop, so it resumes like any other."""
+"""A model rates a run's explanations. It is one more experiment, so it resumes like any other."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.analysis.summary import label_probabilities
-from harness.core import Backend, Benchmark, Case, Item, Job, Record, Task, Template, classes
-from harness.errors import HarnessError
-from harness.hashing import short_digest
-from harness.planning import plan
+from harness.backends.opening import Model
+from harness.core.errors import InputError
+from harness.core.fingerprints import templates_fingerprint
+from harness.core.items import Benchmark, Item, Task, Template, classes
+from harness.core.records import Case, Record
+from harness.core.results import Run
+from harness.core.settings import Settings
 from harness.rating.ratings import Ratings, cases_of, save_ratings
 from harness.rating.rubric import GRADES, rubric_for
-from harness.results import Run
-from harness.run import Evaluation
-from harness.settings import Settings
+from harness.runs.evaluation import Evaluation
+from harness.runs.experiment import Condition, Experiment
+from harness.scoring.summary import label_probabilities
 
 
-def judging_job(run: Run, backend: Backend, settings: Settings) -> Job:
+def judging(runs: Sequence[Run], model: str, settings: Settings) -> Experiment:
+    """A condition for each run, in their order."""
+    if model.startswith("baseline:"):
+        raise InputError("A baseline cannot read a rubric. Name a language model as the judge.")
+    return Experiment([_condition(run, settings) for run in runs], [Model(model, settings)])
+
+
+def judge(runs: Sequence[Run], experiment: Experiment) -> None:
+    for number, evaluation in enumerate(experiment.evaluations()):
+        save_ratings(runs[number], _ratings(evaluation))
+
+
+def _condition(run: Run, settings: Settings) -> Condition:
     language = run.settings["language"]
     rubric = rubric_for(language)
     # The dimension comes last, so that a local judge reads each case only once.
@@ -23,23 +38,16 @@ def judging_job(run: Run, backend: Backend, settings: Settings) -> Job:
         for key, d in rubric.dimensions.items()
     ]
     benchmark = Benchmark([_item(id, case) for id, case in cases_of(run).items()], templates, language)
-    task = Task(name="judges", load=lambda _: benchmark)
-    return plan(task, benchmark, replace(settings, output=run.path), backend.scoring)
+    return Condition(Task(name="judges", load=lambda _: benchmark), benchmark, replace(settings, output=run.path))
 
 
-def judge(run: Run, backend: Backend, settings: Settings) -> None:
-    job = judging_job(run, backend, settings)
-    evaluation = Evaluation(job, backend)
-    with evaluation.folder.locked():
-        records, _ = evaluation.collect()
-        if evaluation.failure:
-            raise HarnessError(evaluation.failure)
-        identity = evaluation.identity | {"rubric": short_digest(job.benchmark.templates)}
-        ratings = Ratings(kind="model", rater=backend.name, settings=identity)
-        for record in records:
-            if (grade := _grade(record)) is not None:
-                ratings.grades.setdefault(record.item_id, {})[record.template] = grade
-        save_ratings(run, ratings)
+def _ratings(evaluation: Evaluation) -> Ratings:
+    identity = evaluation.identity | {"rubric": templates_fingerprint(evaluation.job.templates)}
+    ratings = Ratings(kind="model", rater=evaluation.name, settings=identity)
+    for record in evaluation.records():
+        if (grade := _grade(record)) is not None:
+            ratings.grades.setdefault(record.item_id, {})[record.template] = grade
+    return ratings
 
 
 def _item(id: str, case: Case) -> Item:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from harness.templates import prompt_part
+from harness.prompts.templates import prompt_part
 
 DIMENSIONS = ("reasonability", "logic", "fluency")
 GRADES = ("1", "2", "3", "4", "5")

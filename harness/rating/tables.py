@@ -6,15 +6,15 @@ from contextlib import suppress
 from itertools import combinations
 from statistics import fmean, stdev
 
-from harness.analysis.groups import grouped
-from harness.analysis.intervals import mean_interval
-from harness.analysis.paired import holm, paired_difference
-from harness.errors import InputError
-from harness.rating.agreement import ordinal_alpha, rank_correlation
+from harness.core.errors import InputError
+from harness.core.results import Cell, ColumnKind, ItemScore, Run, Table
 from harness.rating.ratings import load_ratings
 from harness.rating.rubric import DIMENSIONS
-from harness.results import Cell, ColumnKind, ItemScore, Run, Table
-from harness.store import RUN_FILE, load_run
+from harness.runs.store import RUN_FILE, load_run
+from harness.scoring.groups import grouped
+from harness.stats.agreement import ordinal_alpha, rank_correlation
+from harness.stats.intervals import mean_interval
+from harness.stats.paired import holm, paired_difference
 
 PEOPLE = "people"
 POOR = 2.5  # a reasonability under this counts as a wrong explanation
@@ -185,12 +185,13 @@ def _same_items(first: Run, second: Run) -> bool:
 def _choice_run(run: Run) -> Run | None:
     """The same model's multiple-choice run in the same results folder: with equal shots, the largest, the latest."""
     candidates = []
-    for file in (run.path.resolve().parent.parent / run.task.removesuffix("-explain")).glob(f"*/{RUN_FILE}"):
+    results = run.path.resolve().parent.parent
+    for file in (results / run.choice_task).glob(f"*/{RUN_FILE}") if run.choice_task else ():
         with suppress(InputError):
             other = load_run(file)
             same_model = other.model == run.model and all(
                 other.backend.get(k) == run.backend.get(k) for k in ("weights", "endpoint")
             )
-            if same_model and other.task != run.task and _same_items(run, other):
+            if same_model and _same_items(run, other):
                 candidates.append(other)
     return max(candidates, key=lambda c: (c.settings["shots"] == run.settings["shots"], c.n, c.date), default=None)

@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from harness.analysis.boards import Board, Entry
-from harness.report.formats import show
-from harness.report.run_tables import LOW_LABEL_MASS, template_sd
-from harness.results import Cell, ColumnKind, Estimate, Table
+from harness.core.results import Cell, ColumnKind, Estimate, Table
+from harness.formats.tables import show
+from harness.report.boards import Board, Entry
+from harness.runs.tables import LOW_LABEL_MASS, template_sd
 
 RANK_NOTE = (
     "A rank of 2–4 means that paired tests (p < 0.05) put one run ahead and cannot separate this one from two others."

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import ClassVar
 
-from harness.analysis.boards import Board, Entry
-from harness.results import Estimate
+from harness.core.results import Estimate
+from harness.report.boards import Board, Entry
 
 MOST_RUNS, MOST_PANELS = 20, 12
 NO_ANSWER = "no answer"

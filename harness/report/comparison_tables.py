@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from harness.analysis.comparison import Comparison, Gap, unlike_settings
-from harness.analysis.paired import ALPHA
+from harness.core.results import Cell, ColumnKind, Table
+from harness.formats.tables import show
 from harness.report.board_tables import without_empty_columns
-from harness.report.formats import show
+from harness.report.comparison import Comparison, Gap
 from harness.report.quotes import main_choice
-from harness.report.run_tables import describe
-from harness.results import Cell, ColumnKind, Table
+from harness.runs.asking import describe, unlike_settings
+from harness.stats.paired import ALPHA
 
 _GAP: dict[str, ColumnKind] = {"n": "count", "A": "percent", "B": "percent", "A - B": "percent", "95% CI": "interval"}
 _GAP |= {"p": "p", "p (Holm)": "p", "detectable": "percent"}

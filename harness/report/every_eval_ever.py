@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from harness.data.discovery import all_tasks
-from harness.errors import InputError
+from harness.core.errors import InputError
+from harness.core.results import Estimate, Run
+from harness.data.plugins import all_tasks
+from harness.formats.files import slug, write_file
 from harness.report.quotes import prompt_text, records_by_item
-from harness.results import Estimate, Run
-from harness.store import slug, write_file
 
 SCHEMA_VERSION = "0.3.0"
 _LIBRARY = "implicature-harness"

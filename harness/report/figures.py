@@ -17,10 +17,10 @@ from matplotlib.font_manager import findfont, fontManager, get_font
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from harness.analysis.boards import Board
+from harness.formats.files import slug, write_file
+from harness.formats.tables import one_line
+from harness.report.boards import Board
 from harness.report.charts import COLOURS, BarChart, Chart, Panel, ShareChart, board_charts, is_dark
-from harness.report.formats import one_line
-from harness.store import slug, write_file
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import msgspec
 
-from harness.analysis.boards import Board
-from harness.analysis.summary import label_probabilities
-from harness.core import Record
-from harness.report.quotes import RecordsByItem, has_records, main_choice, passages, plainest, records_by_item
-from harness.results import ItemScore, Run
+from harness.core.records import ItemText, Record
+from harness.core.results import ItemScore
+from harness.report.boards import Board
+from harness.report.quotes import has_records, main_choice, quoted_items, records_by_item
+from harness.scoring.summary import label_probabilities
 
 log = logging.getLogger(__name__)
 
@@ -46,44 +46,20 @@ def packed_items(board: Board) -> str | None:
             log.warning("%s has no item browser: none of its runs has records.jsonl.", board.title)
         return None
     log.info("%s: reading %s replies.", board.title, f"{sum(run.requests for run in runs.values()):,}")
-    source = plainest(board.runs)
-    source_records = records_by_item(source)
-    items = _blank_items(source, source_records, len(runs))
+    texts, items = quoted_items(board.runs), {}
     for column, run in enumerate(runs.values()):
-        records = source_records if run is source else records_by_item(run) if has_records(run) else {}
+        records = records_by_item(run) if has_records(run) else {}
         for score in run.scores:
-            if item := items.get(score.id):
-                asked = records.get(score.id, ())
-                item.answers[column] = _answer(score, asked, item.options)
-                if item.gold is None and asked:
-                    item.gold = _gold(asked[0], item.options)
+            if score.id not in items:
+                items[score.id] = _blank_item(score, texts.get(score.id), len(runs))
+            items[score.id].answers[column] = _answer(score, records.get(score.id, ()), items[score.id].options)
     content = msgspec.json.encode({"models": list(runs), "items": list(items.values())})
     return base64.b64encode(gzip.compress(content, compresslevel=5, mtime=0)).decode()
 
 
-def _blank_items(run: Run, records: RecordsByItem, models: int) -> dict[str, _Item]:
-    texts, items = passages(records), {}
-    for score in run.scores:
-        first = records[score.id][0] if score.id in records else None
-        items[score.id] = _Item(
-            score.id,
-            texts.get(score.id, ""),
-            first.options if first else (),
-            dict(score.groups),
-            [None] * models,
-            score.gold,
-            _gold(first, first.options) if first else None,
-            score.control,
-        )
-    return items
-
-
-def _gold(record: Record, options: Sequence[str]) -> int | None:
-    """A free explanation has no gold label, but its reference opens with the correct option."""
-    if record.gold:
-        return options.index(record.options[record.labels.index(record.gold)])
-    fitting = [option for option in options if record.case and record.case.reference.startswith(option)]
-    return options.index(max(fitting, key=len)) if fitting else None
+def _blank_item(score: ItemScore, text: ItemText | None, models: int) -> _Item:
+    passage, options, gold = (text.passage, text.options, text.gold) if text else ("", (), None)
+    return _Item(score.id, passage, options, dict(score.groups), [None] * models, score.gold, gold, score.control)
 
 
 def _answer(score: ItemScore, asked: Sequence[Record], options: Sequence[str]) -> _Answer:

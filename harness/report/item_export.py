@@ -4,10 +4,10 @@ import io
 import json
 from dataclasses import replace
 
-from harness.report.formats import flatten
-from harness.report.quotes import passages, records_by_item
-from harness.report.run_tables import item_table
-from harness.results import Cell, ColumnKind, Run, Table
+from harness.core.results import Cell, ColumnKind, Run, Table
+from harness.formats.tables import flatten
+from harness.report.quotes import quoted_items, records_by_item
+from harness.runs.tables import item_table
 
 
 def export_table(run: Run, *, with_text: bool) -> Table:
@@ -17,12 +17,12 @@ def export_table(run: Run, *, with_text: bool) -> Table:
     rows: list[list[Cell]] = [[run.task, run.model, *row] for row in table.rows]
     if with_text:
         records = records_by_item(run)
-        texts = passages(records)
+        texts = quoted_items([run])
         columns |= dict.fromkeys(("item:text", "item:options", "item:replies"), "text")
         for row, item in zip(rows, run.scores, strict=True):
-            asked = records.get(item.id, ())
+            asked, text = records.get(item.id, ()), texts.get(item.id)
             options, replies = asked[0].options if asked else (), [record.text for record in asked]
-            row += [texts.get(item.id), _as_json(options), _as_json(replies) if any(replies) else None]
+            row += [text.passage if text else None, _as_json(options), _as_json(replies) if any(replies) else None]
     return replace(table, columns=columns, rows=rows)
 
 

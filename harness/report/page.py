@@ -9,16 +9,16 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from harness.analysis.boards import Board
-from harness.core import Task
-from harness.data.discovery import all_tasks
+from harness.core.items import Task
+from harness.core.results import Cell, ColumnKind, Table
+from harness.core.version import VERSION
+from harness.data.plugins import all_tasks
+from harness.formats.tables import headers, one_line, show
 from harness.rating.tables import rating_tables
-from harness.report import formats
 from harness.report.board_tables import across_tasks, group_table, ranking_table, without_empty_columns
+from harness.report.boards import Board
 from harness.report.charts import COLOURS, Chart, board_charts, is_dark
 from harness.report.item_browser import packed_items
-from harness.results import Cell, ColumnKind, Table
-from harness.version import VERSION
 
 _FOLDER = Path(__file__).parent
 
@@ -44,9 +44,7 @@ def render_page(boards: Sequence[Board], *, title: str, with_items: bool, skippe
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        show=formats.show, headers=formats.headers, text=formats.one_line, sort_key=_sort_key, along=_along
-    )
+    environment.filters.update(show=show, headers=headers, text=one_line, sort_key=_sort_key, along=_along)
     environment.tests["dark"] = is_dark
     style, script = ((_FOLDER / name).read_text(encoding="utf-8") for name in ("report.css", "report.js"))
     return environment.get_template("report.html").render(

@@ -126,8 +126,7 @@ function itemView(item, models) {
     mark.title = `${models[at]}: ${answer ? `${percent(answer[0])}%` : "not scored"}`;
     return mark;
   });
-  const preview = item.text.split("\n\n").at(-1); // an item's own instruction or shots come before it
-  const summary = element("summary", "", element("span", "id", item.id), element("span", "preview", preview));
+  const summary = element("summary", "", element("span", "id", item.id), element("span", "preview", item.text));
   summary.append(element("span", "marks", ...marks));
   const view = element("details", "item", summary);
   view.addEventListener("toggle", () => view.append(itemDetails(item, models)), { once: true });

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.report.files import save_tables
-from harness.results import Table
-from harness.store import write_file
+from harness.core.results import Table
+from harness.formats.files import save_tables, write_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.results import Interval
-from harness.studies.folds import Indices
-from harness.studies.models import Floats
+from harness.core.results import Interval
+from harness.features.folds import Indices
+from harness.features.models import Floats
 
 RESAMPLES = 2000
 

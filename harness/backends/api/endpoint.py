@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
-from harness.errors import InputError
-from harness.hashing import short_digest
-from harness.settings import Settings
+from harness.core.errors import InputError
+from harness.core.hashing import short_digest
+from harness.core.settings import ModelSettings
 
 OPENAI = "https://api.openai.com/v1"
 _SECRET_PARAMETER = re.compile(r"key|token|secret|sig|code|auth|pass", re.IGNORECASE)
@@ -18,7 +18,7 @@ _SHORTEST_SECRET = 6  # "x" or "EMPTY" is a placeholder, and blanking it would g
 
 
 class Endpoint:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
         try:
             url = urlsplit((settings.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI).strip())

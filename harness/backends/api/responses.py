@@ -1,13 +1,13 @@
-"""A server's response body -> Reply."""
+"""A server's response body -> Outcome."""
 
 import json
 from collections.abc import Callable, Sequence
 from math import exp, fsum, log
 from typing import Any
 
-from harness.answers import split_reasoning
-from harness.core import Reply
-from harness.errors import HarnessError
+from harness.backends.thinking import split_reasoning
+from harness.core.errors import HarnessError
+from harness.core.replies import Failure, Outcome, Scores, Text
 
 _SENTINEL = -9999.0  # OpenAI's "not among the top tokens"
 
@@ -16,7 +16,7 @@ class Malformed(Exception):
     """The body is not a finished completion. Asking again may help."""
 
 
-def read_response(body: bytes, labels: Sequence[str] | None, redact: Callable[[str], str]) -> Reply:
+def read_response(body: bytes, labels: Sequence[str] | None, redact: Callable[[str], str]) -> Outcome:
     """With `labels`, read their log-probabilities; without, the text."""
 
     def clean(text: object) -> str | None:
@@ -32,17 +32,17 @@ def read_response(body: bytes, labels: Sequence[str] | None, redact: Callable[[s
         if finish in ("error", "abort", "insufficient_system_resource"):
             raise Malformed(f"the server gave up on the reply ({finish})")
         if message.get("refusal") or finish == "content_filter":
-            return Reply(status="refused", text=clean(message.get("refusal") or message.get("content")), usage=usage)
+            return Failure("refused", text=clean(message.get("refusal") or message.get("content")), usage=usage)
         thought, text = split_reasoning(clean(message.get("content")) or "")
         reasoning = clean(message.get("reasoning") or message.get("reasoning_content")) or thought
         if labels is None:
-            return Reply(text=text, reasoning=reasoning, cut_off=finish == "length" or text is None, usage=usage)
+            return Text(text, reasoning, cut_off=finish == "length" or text is None, usage=usage)
         if reasoning is not None or "reasoning" in usage:
             raise HarnessError(
                 "This model thinks before it answers, so its first token is not the answer. Use --scoring generate, "
                 "or switch thinking off with --extra-body (see docs/api-models.md)."
             )
-        return Reply(continuations=labels, logprobs=_label_logprobs(_top_tokens(choice), labels), usage=usage)
+        return Scores(_label_logprobs(_top_tokens(choice), labels), labels, usage=usage)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise Malformed("the response was not a completion") from error
 

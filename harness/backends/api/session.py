@@ -5,7 +5,7 @@ import random
 import re
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
@@ -16,8 +16,9 @@ import openai
 from harness.backends.api.endpoint import Endpoint
 from harness.backends.api.pacing import Pace
 from harness.backends.api.responses import Malformed, read_response
-from harness.core import Messages, Reply
-from harness.errors import HarnessError, first_line
+from harness.core.errors import HarnessError, first_line
+from harness.core.replies import Failure, Outcome, Sent
+from harness.core.requests import Show
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,8 @@ class _Resend(Exception):
 
 
 class Session:
-    def __init__(self, endpoint: Endpoint, parameters: Mapping[str, Any], show: Callable[[str], None]) -> None:
+    def __init__(self, endpoint: Endpoint, parameters: Mapping[str, Any], show: Show, may_shrink: bool) -> None:
+        self.may_shrink = may_shrink
         self.endpoint, self.settings, self.show = endpoint, endpoint.settings, show
         self.client, self.headers = endpoint.connection
         self.parameters = dict(parameters)
@@ -50,7 +52,7 @@ class Session:
         self.retries, self.failures_in_a_row, self.reached = 0, 0, False
         self._lock = threading.Lock()
 
-    def ask(self, prompt: str | Messages, labels: Sequence[str] | None) -> Reply:
+    def ask(self, prompt: Sent, labels: Sequence[str] | None) -> Outcome:
         attempt, timeout = 0, self.settings.timeout
         while True:
             try:
@@ -68,19 +70,20 @@ class Session:
                         f"Cannot reach {self.endpoint.host} ({reason}). Check --base-url, and that the server is up."
                     ) from None
                 if attempt >= self.settings.retries:
-                    reply = Reply(status="failed", error=f"No answer in {attempt + 1} tries: {reason}.")
+                    reply = Failure("failed", f"No answer in {attempt + 1} tries: {reason}.")
                     break
                 self.retries += 1
                 self.show(f"{self.retries} retries, {int(self.pace.allowed)} at once, last: {reason[:40]}")
                 backoff = min(FIRST_WAIT * 2 ** min(attempt, 20), LONGEST_WAIT) * random.uniform(0.5, 1)
                 self.pace.stopped.wait(max(backoff, retry.after))
                 attempt += 1
-        self.failures_in_a_row = self.failures_in_a_row + 1 if reply.status == "failed" else 0
+        failed = isinstance(reply, Failure) and reply.status == "failed"
+        self.failures_in_a_row = self.failures_in_a_row + 1 if failed else 0
         if self.failures_in_a_row >= _FAILURES_IN_A_ROW:
             self.pace.stop()
         return replace(reply, prompt=prompt)
 
-    def _send(self, prompt: str | Messages, labels: Sequence[str] | None, timeout: float) -> Reply:
+    def _send(self, prompt: Sent, labels: Sequence[str] | None, timeout: float) -> Outcome:
         sent, sent_at = self.parameters, time.monotonic()
         path, field = ("/completions", "prompt") if isinstance(prompt, str) else ("/chat/completions", "messages")
         try:
@@ -99,7 +102,7 @@ class Session:
             raise _Retry(first_line(cause)) from error
         return replace(reply, parameters=sent)
 
-    def _after_rejection(self, error: openai.APIStatusError, sent: Mapping[str, Any], sent_at: float) -> Reply:
+    def _after_rejection(self, error: openai.APIStatusError, sent: Mapping[str, Any], sent_at: float) -> Outcome:
         status, body = error.status_code, self.endpoint.redact(error.response.text)
         said = f"HTTP {status}: {self.endpoint.redact(_message(error.body))[:300]}"
         host, key_name = self.endpoint.host, self.endpoint.key_name
@@ -116,16 +119,16 @@ class Session:
                 self.pace.rate_limited(sent_at, after)
             raise _Retry(said, after)
         if _FILTERED.search(body):
-            return Reply(status="refused", error=said)
+            return Failure("refused", said)
         if status in (403, 404, 405) or _NO_MODEL.search(body):
             raise _fatal(f"{host} does not serve {sent['model']} to you ({said}). Check the name and --base-url (/v1)")
         self._adapt(sent, body, said)
-        return Reply(status="too_long" if status == 413 or _TOO_LONG.search(body) else "failed", error=said)
+        return Failure("too_long" if status == 413 or _TOO_LONG.search(body) else "failed", said)
 
     def _adapt(self, sent: Mapping[str, Any], body: str, said: str) -> None:
         """Raise _Resend if the rejection points at a parameter that can be changed."""
         new, limit = dict(sent), next((name for name in ("max_tokens", "max_completion_tokens") if name in sent), "")
-        may_shrink = self.settings.max_tokens is None and sent.get(limit, 0) > _SMALLEST_TOKEN_LIMIT
+        may_shrink = self.may_shrink and sent.get(limit, 0) > _SMALLEST_TOKEN_LIMIT
         if _TOO_LONG.search(body):
             # Some servers count the room kept for the reply against the context.
             if may_shrink and re.search(r"max_\w*tokens|completion|output", body):

@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from queue import SimpleQueue
 
 from harness.backends.api.pacing import Pace, Stopped
-from harness.core import Reply
+from harness.core.replies import Outcome
 
 log = logging.getLogger(__name__)
 
 
-def in_parallel(ask: Callable[[int], Reply], count: int, pace: Pace) -> Iterator[tuple[int, Reply]]:
+def in_parallel(ask: Callable[[int], Outcome], count: int, pace: Pace) -> Iterator[tuple[int, Outcome]]:
     """After an error or Ctrl-C nothing new is sent, but replies in flight are yielded before it is raised."""
     waiting = iter(range(count))
-    outcomes: SimpleQueue[tuple[int, Reply] | BaseException | None] = SimpleQueue()
+    outcomes: SimpleQueue[tuple[int, Outcome] | BaseException | None] = SimpleQueue()
 
     def work() -> None:
         try:

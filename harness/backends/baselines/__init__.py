@@ -1,29 +1,31 @@
 """`baseline:NAME`: what surface features achieve, as an ordinary backend."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from math import exp, fsum, log
 from typing import Any
 
-from harness.core import Item, Job, Reply, Request
-from harness.errors import InputError, unknown
-from harness.hashing import digest
-from harness.settings import Scoring, Settings
+from harness.core.errors import InputError, unknown
+from harness.core.hashing import digest
+from harness.core.items import Item
+from harness.core.replies import Scores
+from harness.core.requests import Job, LabelScores, Request, Show
+from harness.core.settings import Scoring
 
-Scores = list[list[float]]  # for each item of the benchmark, a score for each option: the higher, the likelier
+OptionScores = list[list[float]]  # for each item of the benchmark, a score for each option: the higher, the likelier
 
 REVISION = 2  # raise it with any change to a method's scores, or stored answers outlive the change
 
 
 @dataclass(frozen=True)
 class Method:
-    function: str  # module:name of a function from a Job to Scores; imported only when it is used
+    function: str  # module:name of a function from a Job to OptionScores; imported only when it is used
     task: str | None = None  # the only task that has its features
 
-    def scores(self, job: Job) -> Scores:
+    def scores(self, job: Job) -> OptionScores:
         module, _, name = self.function.partition(":")
-        found: Scores = getattr(import_module(module), name)(job)
+        found: OptionScores = getattr(import_module(module), name)(job)
         # Equal features must tie, whatever order their sums were taken in.
         return [[round(score, 9) for score in options] for options in found]
 
@@ -35,11 +37,11 @@ METHODS = {
     "overlap": Method(f"{__name__}.untrained:overlap"),
     "lexical": Method(f"{__name__}.trained:lexical"),
     "tfidf": Method(f"{__name__}.trained:tfidf"),
-    "discourse": Method("harness.studies.discourse.model:baseline", task="discourse"),
-    "modal": Method("harness.studies.modal.model:baseline", task="modal"),
-    "commands": Method("harness.studies.commands.model:both_features", task="cards"),
-    "explicit-goal": Method("harness.studies.commands.model:explicit_goal", task="cards"),
-    "full-hands": Method("harness.studies.commands.model:full_hands", task="cards"),
+    "discourse": Method(f"{__name__}.discourse:by_features", task="discourse"),
+    "modal": Method(f"{__name__}.modal:by_each_verbs_rules", task="modal"),
+    "commands": Method(f"{__name__}.cards:both_features", task="cards"),
+    "explicit-goal": Method(f"{__name__}.cards:explicit_goal", task="cards"),
+    "full-hands": Method(f"{__name__}.cards:full_hands", task="cards"),
 }
 
 
@@ -47,6 +49,8 @@ class Baseline:
     scoring: Scoring = "logits"
 
     def __init__(self, name: str) -> None:
+        if name not in METHODS:
+            raise unknown("baseline", name, METHODS)
         self.name, self._method_name, self._method = f"baseline:{name}", name, METHODS[name]
 
     def identity(self, job: Job) -> dict[str, Any]:
@@ -60,7 +64,7 @@ class Baseline:
             # It learns from all of them, whatever --limit is.
             "items": digest(sorted(map(_content, job.benchmark.items))),
             "training": digest(sorted(map(_content, job.benchmark.shot_pool))) if self._method.task else None,
-        }
+        } | _annotations(job)
 
     def load(self) -> None:
         """Nothing to do: what a method learns depends on the job."""
@@ -69,14 +73,14 @@ class Baseline:
         self._check(job)
         return job.requests[0].prompt
 
-    def answer(self, job: Job, requests: Sequence[Request], show: Callable[[str], None]) -> Iterator[tuple[int, Reply]]:
+    def answer(self, job: Job, requests: Sequence[Request], show: Show) -> Iterator[tuple[int, Scores]]:
         scores = zip(job.benchmark.items, self._method.scores(job), strict=True)
         logprobs = {item.id: _log_softmax(options) for item, options in scores}
         for index, request in enumerate(requests):
-            yield index, Reply(logprobs=[logprobs[request.item.id][option] for option in request.order])
+            yield index, Scores([logprobs[request.item.id][option] for option in request.order])
 
     def _check(self, job: Job) -> None:
-        if job.task.explain:
+        if not isinstance(job.wants, LabelScores):
             raise InputError(f"{self.name} chooses among options, and {job.task.name} asks for an explanation.")
         if self._method.task not in (None, job.task.name):
             raise InputError(f"{self.name} needs the features of its own task. Use --task {self._method.task}.")
@@ -88,15 +92,15 @@ class Baseline:
                 raise InputError(f"{self.name} reads whole items, and this prompt hides a part. Leave out --prompt.")
 
 
-def open_backend(name: str, settings: Settings) -> Baseline:
-    if name not in METHODS:
-        raise unknown("baseline", name, METHODS)
-    return Baseline(name)
-
-
 def _content(item: Item) -> str:
     options = [option.text for option in item.options]
     return digest(item.context, item.utterance, item.extra, options, item.gold, item.unit, item.control)
+
+
+def _annotations(job: Job) -> dict[str, str]:
+    """In a user's data, features can be edited while the text stays the same."""
+    features = {item.id: item.features for item in job.benchmark.items if item.features}
+    return {"features": digest(features)} if features and job.settings.data else {}
 
 
 def _log_softmax(scores: Sequence[float]) -> list[float]:

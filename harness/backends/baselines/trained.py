@@ -11,19 +11,20 @@ from math import log
 import numpy as np
 from scipy import sparse
 
-from harness.backends.baselines import Scores
-from harness.core import Item, Job
-from harness.studies import models
-from harness.studies.folds import Folds, Split, shared_classes
-from harness.studies.lexical.surface import surface_indices, untagged
-from harness.studies.models import Floats, Matrix, Scaler
-from harness.studies.words import word_grams
+from harness.backends.baselines import OptionScores
+from harness.core.items import Item
+from harness.core.requests import Job
+from harness.features import models
+from harness.features.folds import Folds, Split, shared_classes
+from harness.features.models import Floats, Matrix, Scaler
+from harness.features.surface import surface_indices, untagged
+from harness.features.words import word_grams
 
 
-def majority(job: Job) -> Scores:
+def majority(job: Job) -> OptionScores:
     """How often each option's text was right when it was offered. A text never seen before stands at chance."""
     items = job.benchmark.items
-    scores: Scores = [[] for _ in items]
+    scores: OptionScores = [[] for _ in items]
     for train, test in Folds.of(items).splits(job.settings.seed):
         offered = Counter(option.text for index in train for option in items[index].options)
         right = Counter(items[index].options[items[index].gold].text for index in train)
@@ -33,7 +34,7 @@ def majority(job: Job) -> Scores:
     return scores
 
 
-def lexical(job: Job) -> Scores:
+def lexical(job: Job) -> OptionScores:
     items, language, seed = job.benchmark.items, job.language, job.settings.seed
 
     @cache
@@ -46,7 +47,7 @@ def lexical(job: Job) -> Scores:
     return _rank(items, np.array([indices(text) for text in _option_texts(items)]), models.standardised, seed)
 
 
-def tfidf(job: Job) -> Scores:
+def tfidf(job: Job) -> OptionScores:
     items, seed = job.benchmark.items, job.settings.seed
     if shared_classes(items):
         passages = [[*word_grams(item.utterance), *(f"<{gram}" for gram in word_grams(item.context))] for item in items]
@@ -58,7 +59,7 @@ def _option_texts(items: Sequence[Item]) -> list[str]:
     return [option.text for item in items for option in item.options]
 
 
-def _classify(items: Sequence[Item], features: Matrix, scale: Scaler, seed: int) -> Scores:
+def _classify(items: Sequence[Item], features: Matrix, scale: Scaler, seed: int) -> OptionScores:
     classes = shared_classes(items)
     labels = models.class_numbers(items, classes)
 
@@ -68,7 +69,7 @@ def _classify(items: Sequence[Item], features: Matrix, scale: Scaler, seed: int)
     return models.by_option(models.out_of_fold(predict, Folds.of(items).splits(seed)), items, classes)
 
 
-def _rank(items: Sequence[Item], features: Matrix, scale: Scaler, seed: int) -> Scores:
+def _rank(items: Sequence[Item], features: Matrix, scale: Scaler, seed: int) -> OptionScores:
     """`features` has a row for each option. The model learns how a right option differs from its item's wrong ones."""
     sizes = [len(item.options) for item in items]
     starts, owner = np.cumsum([0, *sizes[:-1]]), np.repeat(np.arange(len(items)), sizes)

@@ -10,8 +10,8 @@ from typing import Any
 
 import xxhash
 
-from harness.errors import HarnessError, InputError, first_line
-from harness.hashing import digest
+from harness.core.errors import HarnessError, InputError, first_line
+from harness.core.hashing import digest
 
 _MODEL_FILES = {".safetensors", ".bin", ".json", ".model", ".txt", ".jinja", ".py", ".tiktoken"}
 _API_NAMES = re.compile(r"(gpt-[345]|chatgpt|o[134](-|$)|claude|gemini|deepseek-(chat|reasoner))[^/]*")

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.errors import InputError, Unsuited, first_line
-from harness.prompting import separator_after
+from harness.core.errors import InputError, Unsuited, first_line
+from harness.core.requests import Message, plain_text
+from harness.prompts.rendering import separator_after
 
 Tokens = NDArray[np.int32]
 Labels = tuple[tuple[int, ...], ...]
 
 THINK, END_THINK = "<think>", "</think>"
+_NO_THINKING = {"enable_thinking": False, "thinking": False}
 _PINNED_DATE = datetime(2025, 1, 1)
 _TAIL_CHARACTERS, _TAIL_OVERLAP = 40, 4
 _MOST_UNWRITABLE = 0.1
@@ -45,12 +47,12 @@ class Encoder:
         self.answer_start, self.separator = self._answer_start() if chat else ("", "")
         self._endings: dict[tuple[str, tuple[str, ...]], tuple[list[int], int, Labels]] = {}
 
-    def text_to_continue(self, prompt: str) -> str:
-        return self._chat(prompt) if self.chat else prompt
+    def text_to_continue(self, messages: Sequence[Message]) -> str:
+        return self._chat(messages) if self.chat else plain_text(messages)
 
-    def text_before_label(self, prompt: str) -> str:
+    def text_before_label(self, messages: Sequence[Message]) -> str:
         """With thinking switched off or closed, so that the very next token is the answer."""
-        return self._chat(prompt, enable_thinking=False, thinking=False) + self.answer_start if self.chat else prompt
+        return self._chat(messages, **_NO_THINKING) + self.answer_start if self.chat else plain_text(messages)
 
     def skip_thinking(self) -> None:
         """For a model that opens a thinking block by itself."""
@@ -119,15 +121,12 @@ class Encoder:
         start = next((at for at in range(len(framed)) if framed[at : at + len(bare)] == bare), 0)
         return framed[:start], framed[start + len(bare) :] if self.encoder_decoder else []
 
-    def _chat(self, prompt: str, answer: str | None = None, **switches: bool) -> str:
-        messages = [{"role": "user", "content": prompt}] + (
-            [{"role": "assistant", "content": answer}] if answer else []
-        )
+    def _chat(self, messages: Sequence[Message], **switches: bool) -> str:
         try:
             text = self.tokenizer.apply_chat_template(
-                messages,
+                list(messages),
                 tokenize=False,
-                add_generation_prompt=not answer,
+                add_generation_prompt=messages[-1]["role"] != "assistant",
                 chat_template=self.template,
                 **switches,
             )
@@ -140,9 +139,10 @@ class Encoder:
     def _answer_start(self) -> tuple[str, str]:
         """What the template writes between the generation prompt and an answer: text, then perhaps a space."""
         marker = "ANSWER-MARKER"
-        asked = self._chat("?", enable_thinking=False, thinking=False)
+        question = Message(role="user", content="?")
+        asked = self._chat([question], **_NO_THINKING)
         if asked.rstrip().endswith(THINK):
             return f"\n{END_THINK}\n\n", ""
-        answered = self._chat("?", marker, enable_thinking=False, thinking=False)
+        answered = self._chat([question, Message(role="assistant", content=marker)], **_NO_THINKING)
         gap = answered[len(asked) : answered.index(marker)] if answered.startswith(asked) and marker in answered else ""
         return gap.rstrip(" "), " " if gap.endswith(" ") else ""

@@ -14,7 +14,7 @@ from harness.backends.local.encoding import Query, Tokens
 from harness.backends.local.loading import is_out_of_memory
 from harness.backends.local.passes import TREE_MODEL_TYPES, PaddedPasses, PlainPasses, TreePasses
 from harness.backends.local.tree import Branch
-from harness.errors import HarnessError, first_line
+from harness.core.errors import HarnessError, first_line
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -16,7 +16,7 @@ from harness.backends.local.passes import TreePasses, padded
 from harness.backends.local.row_cache import RowCache
 from harness.backends.local.tree import Branch
 from harness.backends.local.writing import Decoding, Writer
-from harness.core import Reply
+from harness.core.replies import Failure, Text
 
 _MOST_GPU_ROWS = 1024
 _MOST_CPU_ROWS, _MOST_CPU_CACHE_BYTES = 128, 2 * 2**30
@@ -24,12 +24,12 @@ _MOST_CPU_ROWS, _MOST_CPU_CACHE_BYTES = 128, 2 * 2**30
 
 def generate(
     engine: Engine, tokenizer: Any, prompts: Sequence[Tokens], decoding: Decoding
-) -> Iterator[tuple[int, Reply]]:
+) -> Iterator[tuple[int, Text | Failure]]:
     model = engine.model
     stated = model.generation_config.eos_token_id
     ends = {tokenizer.eos_token_id, *(stated if isinstance(stated, list) else [stated])} - {None}
     limits = [_room(engine, len(prompt), decoding.max_tokens) for prompt in prompts]
-    yield from ((index, Reply(status="too_long")) for index, limit in enumerate(limits) if limit < 1)
+    yield from ((index, Failure("too_long")) for index, limit in enumerate(limits) if limit < 1)
     waiting = sorted((index for index, limit in enumerate(limits) if limit > 0), key=lambda index: -len(prompts[index]))
     use_tree = isinstance(engine.passes, TreePasses) and not engine.is_stretched(
         max(map(len, prompts)) + decoding.max_tokens

@@ -1,7 +1,7 @@
 """The backend for a model that the caller holds, as in a notebook or a training loop."""
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,18 +11,18 @@ import torch
 
 from harness.backends.local.backend import LocalBackend
 from harness.backends.local.engine import Engine
-from harness.core import Job, Reply, Request
-from harness.errors import InputError
-from harness.settings import Settings
+from harness.core.errors import InputError
+from harness.core.replies import Outcome
+from harness.core.requests import Job, Request, Show
+from harness.core.settings import ModelSettings
 
 
 class InMemoryBackend(LocalBackend):
-    def __init__(self, model: Any, tokenizer: Any, settings: Settings) -> None:
-        super().__init__(settings)
+    def __init__(self, model: Any, tokenizer: Any, settings: ModelSettings) -> None:
         if not hasattr(model, "generate") or not model.can_generate():
             raise InputError(
-                f"{type(model).__name__} is not a transformers language model. Pass a name, or a model loaded with "
-                "AutoModelForCausalLM or AutoModelForSeq2SeqLM (unwrap it first if it is wrapped for training)."
+                f"{type(model).__name__} is not a transformers language model. Pass a name, a backend, or a model "
+                "loaded with AutoModelForCausalLM or AutoModelForSeq2SeqLM (unwrap it if it is wrapped for training)."
             )
         if tokenizer is None:
             raise InputError("A model in memory needs its tokenizer: evaluate(task, model, tokenizer=tokenizer).")
@@ -44,7 +44,7 @@ class InMemoryBackend(LocalBackend):
         with self._evaluating():
             return Engine(self.model)
 
-    def answer(self, job: Job, requests: Sequence[Request], show: Callable[[str], None]) -> Iterator[tuple[int, Reply]]:
+    def answer(self, job: Job, requests: Sequence[Request], show: Show) -> Iterator[tuple[int, Outcome]]:
         with self._evaluating():
             yield from super().answer(job, requests, show)
 

@@ -9,7 +9,7 @@ import psutil
 import torch
 
 from harness.backends.local.checkpoint import Checkpoint
-from harness.errors import HarnessError, InputError, first_line
+from harness.core.errors import HarnessError, InputError, first_line
 
 _USABLE_MEMORY = 0.75
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from harness.backends.local.encoding import Tokens
-from harness.core import Reply
-from harness.errors import NOT_A_NUMBER
+from harness.core.errors import NOT_A_NUMBER
+from harness.core.replies import Failure, Text
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Writer:
     ) -> None:
         self.prompts, self.limits, self.decoding, self.tokenizer, self.ends = prompts, limits, decoding, tokenizer, ends
         self.written: list[list[int]] = [[] for _ in prompts]
-        self.replies: dict[int, Reply] = {}
+        self.replies: dict[int, Text | Failure] = {}
         # Each prompt has its own random stream, so a sample does not depend on its batch.
         self.streams = [random.Random(b"%d:%s" % (decoding.seed or 0, prompt.tobytes())) for prompt in prompts]
         self.breaks_line = cache(lambda token: "\n" in tokenizer.decode([token]))
@@ -50,7 +50,7 @@ class Writer:
     def _append(self, row: int, token: int) -> None:
         written = self.written[row]
         if token < 0:
-            self.replies[row] = Reply(status="failed", error=NOT_A_NUMBER)
+            self.replies[row] = Failure("failed", NOT_A_NUMBER)
         elif token in self.ends:
             self._finish(row, self.tokenizer.decode(written))
         else:
@@ -63,4 +63,4 @@ class Writer:
 
     def _finish(self, row: int, text: str, cut_off: bool = False) -> None:
         usage = {"input": len(self.prompts[row]), "output": len(self.written[row])}
-        self.replies[row] = Reply(text=text, cut_off=cut_off, usage=usage, parameters=asdict(self.decoding))
+        self.replies[row] = Text(text, cut_off=cut_off, usage=usage, parameters=asdict(self.decoding))

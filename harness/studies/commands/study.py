@@ -1,22 +1,21 @@
 """harness study commands"""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
-from harness.core import Item
-from harness.data.cards_game import CELLS, COMMAND, cell_of
-from harness.data.discovery import find_task
-from harness.errors import InputError
-from harness.planning import load_benchmark
-from harness.results import Cell, ColumnKind, Interval, Table
-from harness.settings import Settings
-from harness.studies import models
-from harness.studies.commands.effects import FEATURES
-from harness.studies.commands.model import CLASSES, FEATURE_SETS, predict
+from harness.core.errors import InputError
+from harness.core.items import Item
+from harness.core.results import Cell, ColumnKind, Interval, Table
+from harness.core.settings import Settings
+from harness.data.plugins import find_task
+from harness.features import models
+from harness.features.commands import FEATURE_SETS, FEATURES, predict, readings
+from harness.features.folds import Folds, Indices, Split, families
+from harness.features.models import Floats
+from harness.prompts.planning import load_benchmark
 from harness.studies.findings import Findings
-from harness.studies.folds import Folds, Indices, Split, families
-from harness.studies.models import Floats
 from harness.studies.scoring import Scorer, choices
 
 # Lamm and Eric: F1 on one 80/20 split of their 94 items.
@@ -26,7 +25,7 @@ PUBLISHED = {"random": 0.235, "bigram": 0.589, "Explicit Goal": 0.762, "Full Han
 def run(settings: Settings, repeats: int) -> Findings:
     benchmark = load_benchmark(find_task("cards"), settings)
     items = [item for item in benchmark.items if not item.control]
-    labels = models.class_numbers(items, CLASSES)
+    labels = models.class_numbers(items, readings(items))
     if labels.min() == labels.max():
         raise InputError(
             "The study needs both commands and other statements, and these games have one kind. Add games."
@@ -62,7 +61,7 @@ def _at_the_prior(labels: Indices, splits: Sequence[Split]) -> Floats:
     """What guessing at the training shares gives on average."""
 
     def guess(split: Split) -> Floats:
-        return np.tile(models.class_shares(labels[split[0]], len(CLASSES)), (len(split[1]), 1))
+        return np.tile(models.class_shares(labels[split[0]], 2), (len(split[1]), 1))
 
     return models.out_of_fold(guess, splits)
 
@@ -79,9 +78,9 @@ def _fold_range(labels: Indices, chosen: Sequence[Floats], repeats: Sequence[Seq
 
 def _cell_table(items: Sequence[Item]) -> Table:
     rows: list[list[Cell]] = []
-    for cell in CELLS:
-        own = [item for item in items if cell_of(item.id) == cell]
-        commands = [item.options[item.gold].kind == COMMAND for item in own if not item.control]
+    for cell in product((True, False), repeat=len(FEATURES)):
+        own = [item for item in items if tuple(item.features[name] for name in FEATURES) == cell]
+        commands = [item.options[item.gold].kind == "command" for item in own if not item.control]
         rows.append(
             [*("yes" if has else "no" for has in cell), len(own), sum(commands) / len(commands) if commands else None]
         )

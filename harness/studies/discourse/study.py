@@ -6,18 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from harness.analysis.paired import holm
-from harness.data.discourse_relations import RELATIONS
-from harness.data.discovery import find_task
-from harness.planning import load_benchmark
-from harness.results import Cell, ColumnKind, Table
-from harness.settings import Settings
-from harness.studies.association import Association
-from harness.studies.discourse.features import CROSS
-from harness.studies.discourse.model import CROSSED, FEWEST_ITEMS, GUESS, STAGES, UNCROSSED, WORDS, Corpus
+from harness.core.results import Cell, ColumnKind, Table
+from harness.core.settings import Settings
+from harness.data.plugins import find_task
+from harness.features.discourse.extraction import CROSS
+from harness.features.discourse.model import CROSSED, FEWEST_ITEMS, GUESS, STAGES, UNCROSSED, WORDS, Corpus
+from harness.features.folds import Indices
+from harness.features.models import out_of_fold
+from harness.prompts.planning import load_benchmark
+from harness.stats.association import Association
+from harness.stats.paired import holm
 from harness.studies.findings import Findings
-from harness.studies.folds import Indices
-from harness.studies.models import out_of_fold
 from harness.studies.scoring import Confusion, Scorer, choices
 
 log = logging.getLogger(__name__)
@@ -50,14 +49,17 @@ def run(settings: Settings, repeats: int) -> Findings:
         }
 
     log.info("Training")
-    four_way = score(corpus.labels, len(RELATIONS))
-    one_against_rest = [score((corpus.labels == label).astype(np.intp), 2) for label in range(len(RELATIONS))]
+    relations = list(corpus.relations)
+    four_way = score(corpus.labels, len(relations))
+    one_against_rest = {
+        name: score((corpus.labels == label).astype(np.intp), 2) for label, name in enumerate(relations)
+    }
     associations = _associations(corpus)
     method = "" if len(corpus.training) else f" Splits into folds by document: {repeats}."
     notes = [f"{len(units):,} items from {len(set(units)):,} documents.{method}", *benchmark.notes]
     return Findings(
         [
-            _four_way_table(four_way, notes),
+            _four_way_table(four_way, relations, notes),
             _one_against_rest_table(one_against_rest),
             _ablation_table(four_way),
             _ranking_table("ranking", associations, TOP),
@@ -70,30 +72,30 @@ def run(settings: Settings, repeats: int) -> Findings:
 def _associations(corpus: Corpus) -> Associations:
     rows = corpus.training if len(corpus.training) else corpus.scored
     ranked = {}
-    for label, relation in enumerate(RELATIONS):
+    for label, relation in enumerate(corpus.relations):
         found = [Association.of(feature, corpus.labels[rows] == label) for feature in corpus.flags[rows].T]
         named = zip(corpus.names, found, strict=True)
         ranked[relation] = dict(sorted(named, key=lambda pair: (pair[1].support < FEWEST_ITEMS, -pair[1].chi_square)))
     return ranked
 
 
-def _four_way_table(stages: Mapping[str, Confusion], notes: Sequence[str]) -> Table:
+def _four_way_table(stages: Mapping[str, Confusion], relations: Sequence[str], notes: Sequence[str]) -> Table:
     rows: list[list[Cell]] = []
     for name, found in stages.items():
-        by_class, macro = [found.f1(label).value for label in range(len(RELATIONS))], found.macro_f1()
+        by_class, macro = [found.f1(label).value for label in range(len(relations))], found.macro_f1()
         paper = PUBLISHED[name][-1] if name in PUBLISHED else None
         rows.append([name, *by_class, found.accuracy().value, macro.value, macro.ci, paper])
     columns: dict[str, ColumnKind] = {"model": "text"}
-    columns |= dict.fromkeys((*RELATIONS, "accuracy", "macro F1"), "percent")
+    columns |= dict.fromkeys((*relations, "accuracy", "macro F1"), "percent")
     columns |= {"95% CI": "interval", "published": "percent"}
     control = f"{GUESS.capitalize()}: the second model, given the words' prediction and no other feature."
     source = "Published figures are on PDTB 2.0, with its own layers of attribution and coreference."
     return Table("four-way", "Implicit discourse relations: four-way F1", columns, rows, [*notes, control, source])
 
 
-def _one_against_rest_table(by_relation: Sequence[Mapping[str, Confusion]]) -> Table:
+def _one_against_rest_table(by_relation: Mapping[str, Mapping[str, Confusion]]) -> Table:
     rows: list[list[Cell]] = []
-    for label, (relation, stages) in enumerate(zip(RELATIONS, by_relation, strict=True)):
+    for label, (relation, stages) in enumerate(by_relation.items()):
         gain = stages[CROSSED].f1(1) - stages[WORDS].f1(1)
         measured = [found.f1(1).value for found in stages.values()]
         rows.append([relation, *measured, gain.value, gain.ci, *(figures[label] for figures in PUBLISHED.values())])

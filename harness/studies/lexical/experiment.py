@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from harness.studies.folds import Indices, Split
+from harness.features.folds import Indices, Split
+from harness.features.models import Floats
 from harness.studies.lexical.indices import INDICES
 from harness.studies.lexical.selection import Sample, Selection
-from harness.studies.models import Floats
 
 NESTED, PAPER = "nested", "paper's"
 ALL_INDICES, PAPER_INDICES, SHUFFLED = "all twenty indices", "paper's indices", "paper's, labels shuffled"

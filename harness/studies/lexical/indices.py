@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harness.data.downloads import Download
-from harness.studies.lexical.surface import SURFACE_INDICES, Word, average, surface_indices
-from harness.studies.models import Floats
-from harness.studies.parsing import lemma, parse
-from harness.studies.wordnet import PARTS_OF_SPEECH, senses
-from harness.studies.words import WORD, spelling
+from harness.features.models import Floats
+from harness.features.parsing import lemma, parse
+from harness.features.surface import SURFACE_INDICES, Word, average, surface_indices
+from harness.features.wordnet import PARTS_OF_SPEECH, senses
+from harness.features.words import WORD, spelling
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
 
-from harness.studies.folds import Folds, Indices, Split
-from harness.studies.models import Floats, out_of_fold, standardised
+from harness.features.folds import Folds, Indices, Split
+from harness.features.models import Floats, out_of_fold, standardised
 
 PAPER_FOLDS = 4
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from harness.studies.folds import Indices
-from harness.studies.models import Floats
+from harness.features.folds import Indices
+from harness.features.models import Floats
 
 Test = tuple[float | None, float | None]  # a statistic and its p-value; None where nothing varies
 

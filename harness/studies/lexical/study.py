@@ -4,21 +4,20 @@ import logging
 
 import numpy as np
 
-from harness.core import Item
-from harness.data.custom_items import load_custom
-from harness.data.discovery import find_task
-from harness.errors import InputError
-from harness.hashing import digest
-from harness.settings import Settings
+from harness.core.errors import InputError
+from harness.core.hashing import digest
+from harness.core.items import Item
+from harness.core.settings import Settings
+from harness.data.plugins import find_task
+from harness.features.folds import families
+from harness.features.words import is_english
 from harness.studies.findings import Findings
-from harness.studies.folds import families
 from harness.studies.lexical import published, tables
 from harness.studies.lexical.experiment import run_condition
 from harness.studies.lexical.indices import index_matrix
 from harness.studies.lexical.plot import coefficient_plot
 from harness.studies.lexical.published import REPLY_ALONE, WITH_QUESTION
 from harness.studies.lexical.selection import PAPER_FOLDS, Sample
-from harness.studies.words import is_english
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +56,7 @@ def run(settings: Settings, repeats: int) -> Findings:
 
 def _balanced_items(settings: Settings) -> tuple[list[Item], list[str]]:
     """Equal classes, as in the paper: its tests take chance to be a half."""
-    benchmark = load_custom(settings) if settings.data else find_task("george-mamidi").load(settings)
+    benchmark = find_task("custom" if settings.data else "george-mamidi").load(settings)
     pool = sorted([*benchmark.items, *benchmark.shot_pool], key=lambda item: digest(settings.seed, item.id))
     yes, no = ([item for item in pool if item.options[item.gold].kind == label] for label in ("yes", "no"))
     if not yes and not no:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harness.analysis.intervals import mean_interval
-from harness.analysis.paired import paired_difference
-from harness.core import Item
-from harness.results import Cell, ColumnKind, Table
+from harness.core.items import Item
+from harness.core.results import Cell, ColumnKind, Table
+from harness.stats.intervals import mean_interval
+from harness.stats.paired import paired_difference
 from harness.studies.lexical import published
 from harness.studies.lexical.experiment import NESTED, PAPER, SHUFFLED, Condition, columns_of
 from harness.studies.lexical.indices import INDICES

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.core import Item
-from harness.studies import models
-from harness.studies.folds import Folds, Indices, families
-from harness.studies.modal.attributes import ATTRIBUTES, FAMILIES, Use, formal_context
-from harness.studies.modal.model import by_rules
-from harness.studies.models import Floats
+from harness.core.items import Item
+from harness.features import models
+from harness.features.folds import Folds, Indices, families
+from harness.features.modal.attributes import ATTRIBUTES, FAMILIES, Use, formal_context
+from harness.features.modal.model import by_rules
+from harness.features.models import Floats
 from harness.studies.scoring import Confusion, Scorer, choices
 
 SENSES = ("epistemic", "deontic")

@@ -10,7 +10,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from harness.studies.association import Flags
+from harness.stats.association import Flags
 from harness.studies.findings import BLUE, GREY, ORANGE
 
 _SHADES = LinearSegmentedColormap.from_list("senses", [BLUE, "white", ORANGE])

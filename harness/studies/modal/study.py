@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.core import Item
-from harness.data.discovery import find_task
-from harness.planning import load_benchmark
-from harness.results import Cell, ColumnKind, Table
-from harness.settings import Settings
-from harness.studies.association import Association, Flags
+from harness.core.items import Item
+from harness.core.results import Cell, ColumnKind, Table
+from harness.core.settings import Settings
+from harness.data.plugins import find_task
+from harness.features.folds import Indices
+from harness.features.modal.attributes import ATTRIBUTES, FAMILIES, formal_context, read_uses
+from harness.features.modal.rules import LEAST_SUPPORT, Rule, unique_rules
+from harness.prompts.planning import load_benchmark
+from harness.stats.association import Association, Flags
 from harness.studies.findings import Findings
-from harness.studies.folds import Indices
-from harness.studies.modal.attributes import ATTRIBUTES, FAMILIES, formal_context, read_uses
 from harness.studies.modal.held_out import NO_SEMANTICS, RULES, SENSES, HeldOut, held_out
 from harness.studies.modal.lattice import lattice_drawing
-from harness.studies.modal.rules import LEAST_SUPPORT, Rule, unique_rules
 
 log = logging.getLogger(__name__)
 

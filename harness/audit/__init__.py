@@ -1,0 +1,1 @@
+"""How far shortcuts get on a benchmark."""

@@ -1,0 +1,166 @@
+"""The audit's table: each shortcut, tested against chance."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from harness.audit.ablations import WHOLE, ablation_scores
+from harness.backends.baselines import METHODS
+from harness.core.errors import InputError
+from harness.core.items import MAXIMS, Item, Task
+from harness.core.requests import Job
+from harness.core.results import Cell, ColumnKind, Table
+from harness.core.settings import Settings
+from harness.features.folds import shared_classes, text_key
+from harness.prompts.planning import plan
+from harness.prompts.rendering import draw_shots
+from harness.runs.experiment import conditions_of
+from harness.scoring.groups import grouped
+from harness.scoring.marking import best_shares
+from harness.stats.intervals import mean_interval
+from harness.stats.paired import ALPHA, holm, paired_difference
+
+Values = Mapping[str, float]  # by item id
+
+MOST_GROUP_COLUMNS = 8
+# An option that a rule avoids is as good a clue as one that it picks.
+_OPPOSITES = {"longest": "shortest option", "overlap": "least overlap"}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    values: Values
+    shortcut: bool = True  # an accuracy to test against chance
+
+
+def audit_task(task: Task, settings: Settings, model: str | None = None) -> Table | None:
+    """None on a process that only works for the first."""
+    if task.explain:
+        raise InputError(f"An audit is of a choice among options, and {task.name} asks for an explanation.")
+    if model and model.startswith("baseline:"):
+        raise InputError("The baselines are in every audit. Give --model a language model, or leave it out.")
+    (condition,) = conditions_of([task], settings)
+    job = plan(task, condition.benchmark, settings, "logits")
+    if all(item.control for item in job.items):
+        raise InputError("Only control items are in this sample. Raise --limit.")
+    notes = list(job.notes)
+    by_model = ablation_scores(job, model, notes) if model else {}
+    if model and not by_model:
+        return None
+    checks = [
+        Check("chance", {item.id: 1 / len(item.options) for item in job.items}, shortcut=False),
+        *_baselines(job),
+        *_constant_answers(job),
+        *(Check(name, values, shortcut=name != WHOLE) for name, values in by_model.items()),
+        *_copies(job, notes),
+    ]
+    return _table(job, checks, notes)
+
+
+def _baselines(job: Job) -> Iterator[Check]:
+    # Where every item has the same options, their length is one more constant answer.
+    names = ["random", "majority", *(() if shared_classes(job.items) else _OPPOSITES), "lexical", "tfidf"]
+    for name in names:
+        scored = list(zip(job.benchmark.items, METHODS[name].scores(job), strict=True))
+        credits = {item.id: best_shares(scores)[item.gold] for item, scores in scored}
+        yield Check(f"baseline:{name}", credits, shortcut=name != "random")
+        if name in _OPPOSITES:
+            yield Check(_OPPOSITES[name], {i.id: best_shares([-s for s in scores])[i.gold] for i, scores in scored})
+
+
+def _constant_answers(job: Job) -> Iterator[Check]:
+    """Label balance and position balance, as the score of giving one answer throughout."""
+    right: defaultdict[str, list[str]] = defaultdict(list)
+    for request in job.requests:
+        right[request.item.id].append(request.labels[request.order.index(request.item.gold)])
+    classes = shared_classes(job.items)
+    for text in classes:
+        name = next(option.kind or text for option in job.items[0].options if option.text == text)
+        yield Check(f'always "{name}"', {item.id: float(item.options[item.gold].text == text) for item in job.items})
+    for label in sorted({label for request in job.requests for label in request.labels} - {*classes}):
+        yield Check(f"always position {label}", {id: golds.count(label) / len(golds) for id, golds in right.items()})
+
+
+def _copies(job: Job, notes: list[str]) -> Iterator[Check]:
+    def question(item: Item) -> tuple[object, ...]:
+        return text_key(item), frozenset(option.text for option in item.options), *item.extra.values()
+
+    copies: defaultdict[object, list[str]] = defaultdict(list)
+    for item in job.benchmark.items:
+        copies[question(item)].append(item.options[item.gold].text)
+    if clashes := sum(len(set(copies[question(item)])) > 1 for item in job.items):
+        notes.append(f"Items whose duplicate has another right answer: {clashes}.")
+    yield Check("items with a duplicate", {i.id: float(len(copies[question(i)]) > 1) for i in job.items}, False)
+
+    # Some tasks load their pool of shots only on demand.
+    pool = job.benchmark.shot_pool or job.task.load(replace(job.settings, shots=1)).shot_pool
+    shots = pool or draw_shots(job.benchmark.items, job.settings.shots, job.settings.seed)
+    shown = {text_key(shot) for shot in shots} | {shot.unit for shot in shots}
+    overlap = {item.id: float(text_key(item) in shown or item.unit in shown) for item in job.items}
+    yield Check("items also among the shots", overlap, shortcut=False)
+
+
+def _cells(job: Job) -> dict[str, list[Item]]:
+    """The items of each maxim or, without maxims, of each value of the first group."""
+    groups = grouped(job.items)
+    # Within one true class, a constant answer is always right or always wrong.
+    wanted = (*job.settings.group_by, "maxim", *job.task.groups, *groups)
+    usable = (name for name in wanted if groups.get(name) and not _is_the_answer(groups[name], job))
+    cells: Mapping[str, list[Item]] = groups.get(next(usable, ""), {})
+    sizes = Counter({value: len(cells[value]) for value in sorted(cells)})
+    largest = [value for value, _ in sizes.most_common(MOST_GROUP_COLUMNS)]
+    return {value: cells[value] for value in dict.fromkeys([*MAXIMS, *largest]) if value in largest}
+
+
+def _is_the_answer(cells: Mapping[str, Sequence[Item]], job: Job) -> bool:
+    golds = ({item.options[item.gold].text for item in items} for items in cells.values())
+    return bool(shared_classes(job.items)) and all(len(texts) == 1 for texts in golds)
+
+
+def _p_above_chance(values: Values, items: Sequence[Item]) -> float | None:
+    """Two-sided, so as to agree with the intervals, and 1 for any score at or below chance."""
+    chances, units = [1 / len(item.options) for item in items], [item.unit for item in items]
+    gap = paired_difference([values[item.id] for item in items], chances, units)
+    return gap.p if gap.mean > 1e-9 else 1.0
+
+
+def _table(job: Job, checks: Sequence[Check], notes: Sequence[str]) -> Table:
+    scored, cells = [item for item in job.items if not item.control], _cells(job)
+    shortcuts = [check for check in checks if check.shortcut]
+    adjusted = holm([_p_above_chance(check.values, scored) for check in shortcuts])
+    p_values = {check.name: p for check, p in zip(shortcuts, adjusted, strict=True)}
+    rows: list[list[Cell]] = []
+    winners = {}
+    for check in checks:
+        overall, ci = mean_interval([check.values[item.id] for item in scored], [item.unit for item in scored])
+        by_cell = [fmean(check.values[item.id] for item in items) for items in cells.values()]
+        is_estimate = check.shortcut or check.name in (WHOLE, "baseline:random")
+        rows.append([check.name, overall, ci if is_estimate else None, p := p_values.get(check.name), *by_cell])
+        if p is not None and p < ALPHA:
+            winners[check.name] = overall
+    columns: dict[str, ColumnKind] = {"check": "text", "overall": "percent", "95% CI": "interval", "p": "p"}
+    columns |= {f"group:{value}" if value in columns else value: "percent" for value in cells}
+    sizes = ", ".join(f"{value} {len(items):,}" for value, items in {"overall": scored, **cells}.items())
+    method = f"Items: {sizes}. p: is the overall score above chance? Corrected for {len(shortcuts)} tests."
+    verdict = _verdict(winners, [check for check in shortcuts if check.name not in winners], cells)
+    return Table("audit", f"Shortcuts on {job.task.name}", columns, rows, [method, *notes, *verdict])
+
+
+def _verdict(winners: Mapping[str, float], others: Sequence[Check], cells: Mapping[str, Sequence[Item]]) -> list[str]:
+    pairs = [(check, value) for check in others for value in cells]
+    adjusted = holm([_p_above_chance(check.values, cells[value]) for check, value in pairs])
+    local = [
+        f"{c.name} on {value}" for (c, value), p in zip(pairs, adjusted, strict=True) if p is not None and p < ALPHA
+    ]
+    lines = [f"These beat chance in one group, though not overall: {', '.join(local)}."] if local else []
+    if not winners:
+        return [*lines, "No shortcut beats chance overall, beyond noise."]
+    ranked = sorted(winners, key=lambda name: -winners[name])
+    listed = ", ".join(f"{name} ({winners[name]:.1%})" for name in ranked)
+    return [
+        *lines,
+        f"These shortcuts beat chance: {listed}.",
+        f"A score of {winners[ranked[0]]:.1%} needs no understanding.",
+    ]

@@ -1,0 +1,107 @@
+"""Turns what a user names or passes as a model into a backend. Each kind imports its libraries only when chosen."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, cast
+
+from harness.core.errors import HarnessError, InputError, first_line, unknown
+from harness.core.requests import Backend
+from harness.core.settings import SETTINGS, ModelSettings, Settings
+from harness.data.plugins import load_plugin, plugin_errors, where_in
+
+_NEEDED = ("name", "scoring", "identity", "load", "answer")
+
+
+@dataclass(frozen=True)
+class Model:
+    source: Any  # what --model takes, a backend object, or a transformers model in memory
+    settings: ModelSettings = field(default_factory=ModelSettings)
+    name: str | None = None  # in tables, in place of the backend's own
+    tokenizer: Any = None  # of a model in memory
+
+
+def open_backend(model: Model, settings: Settings) -> Backend:
+    """A plugin gets all the settings. The built-in backends take the model's own, and the rest from each job."""
+    if isinstance(model.source, str):
+        return _named(model.source, settings)
+    if hasattr(model.source, "answer"):
+        return _checked(model.source)
+    from harness.backends.local.in_memory import InMemoryBackend
+
+    return InMemoryBackend(model.source, model.tokenizer, settings)
+
+
+@contextmanager
+def backend_errors(backend: Backend) -> Iterator[None]:
+    """Turn a fault in a plugin's code, or in what a backend reads or connects to, into a short message."""
+    try:
+        yield
+    except HarnessError:
+        raise
+    except Exception as error:
+        built_in = type(backend).__module__.startswith("harness.")
+        if built_in and not isinstance(error, OSError):
+            raise
+        source = getattr(getattr(backend.answer, "__code__", None), "co_filename", "")
+        where = "" if built_in else f"{where_in(source, error)}: "
+        raise HarnessError(
+            f"{backend.name} failed: {where}{type(error).__name__}: {first_line(error).rstrip('.')}. "
+            "Finished answers are kept: mend that, and repeat the command."
+        ) from error
+
+
+def _named(model: str, settings: Settings) -> Backend:
+    file, suffix, name = model.partition(".py:")
+    if suffix or (model.endswith(".py") and not Path(model).expanduser().is_dir()):
+        return _in_file(Path(f"{file}.py" if suffix else model).expanduser(), name, settings)
+    prefix, colon, name = model.partition(":")
+    if not colon or Path(model).expanduser().exists():
+        from harness.backends.local.backend import CheckpointBackend
+
+        return CheckpointBackend(model, settings)
+    if prefix == "openai":
+        from harness.backends.api.backend import ApiBackend
+
+        return ApiBackend(name, settings)
+    if prefix == "baseline":
+        from harness.backends.baselines import Baseline
+
+        return Baseline(name)
+    if prefix not in (plugins := entry_points(group="harness.backends")).names:
+        raise unknown("kind of model", prefix, ["openai", "baseline", *sorted(plugins.names)])
+    with plugin_errors(f"The installed backend plugin {plugins[prefix].value}"):
+        return _checked(plugins[prefix].load()(name, settings))
+
+
+def _in_file(path: Path, name: str, settings: Settings) -> Backend:
+    """The file's one backend object, or else an instance of its one backend class."""
+    if not path.is_file():
+        raise InputError(f"There is no backend file {path}.")
+    module = load_plugin(path)
+    found = {id(value): value for value in vars(module).values() if callable(getattr(value, "answer", None))}.values()
+    classes = [value for value in found if isinstance(value, type) and value.__module__ == module.__name__]
+    objects = [value for value in found if not isinstance(value, type) and not inspect.ismodule(value)]
+    candidates = objects or [kind for kind in classes if not any(kind in other.__mro__[1:] for other in classes)]
+    if len(candidates) != 1:
+        raise InputError(
+            f"{path} defines {len(candidates) or 'no'} backends. It needs one class or object with an answer() method; "
+            "see docs/plugins.md."
+        )
+    if objects:
+        return _checked(objects[0])
+    with plugin_errors(str(path.resolve())):
+        kind = candidates[0]
+        return _checked(kind(name or path.stem, settings) if inspect.signature(kind).parameters else kind())
+
+
+def _checked(backend: object) -> Backend:
+    if missing := [member for member in _NEEDED if not hasattr(backend, member)]:
+        raise InputError(f"The backend {type(backend).__name__} lacks {', '.join(missing)}. See docs/plugins.md.")
+    checked = cast(Backend, backend)
+    if checked.scoring not in (known := SETTINGS["scoring"].words):
+        raise unknown(f"scoring of the backend {checked.name}:", str(checked.scoring), known)
+    return checked

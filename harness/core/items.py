@@ -1,0 +1,105 @@
+"""What a task plugin provides."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from string import ascii_uppercase
+from typing import Literal
+
+from harness.core.results import ItemScore, Table
+from harness.core.settings import Settings
+
+MAXIMS = ("quantity", "quality", "relevance", "manner")
+
+Role = Literal["correct", "literal", "distractor"]
+Order = tuple[int, ...]  # for each label, the index of the option shown there
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    text: str
+    role: Role = "distractor"
+    kind: str = ""  # a class name that means the same across items, such as "yes"; stored in run.json
+    pinned: bool = False  # stays last, like "none of the above"
+
+    @property
+    def name(self) -> str:
+        return self.kind or self.role
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    id: str
+    context: str
+    utterance: str
+    options: Sequence[Option]
+    speaker: str = ""
+    groups: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    cluster: str | None = None  # items that share a dialogue are one sample in intervals and folds
+    explanation: str = ""  # a reference for judges, where the correct option is not enough
+    extra: Mapping[str, str] = field(default_factory=dict)  # further template fields
+    control: bool = False  # counts in its groups, but not in the overall score
+    human: float | None = None  # the share of people who got it right
+    order_seed: str | None = None  # shuffles the options; the id by default
+    orders: Sequence[Order] = ()  # fixed option orders, in place of rotations
+    shots: Sequence["Item"] = ()  # this item's own examples, in place of the shared set
+    features: Mapping[str, float] = field(default_factory=dict)  # for analyses and baselines; stored in run.json
+
+    @property
+    def gold(self) -> int:
+        return [option.role for option in self.options].index("correct")
+
+    @property
+    def unit(self) -> str:
+        return self.cluster or self.id
+
+
+def classes(names: Sequence[str] | Mapping[str, str], correct: str) -> tuple[Option, ...]:
+    """The options of an item in a task whose items share the same classes. A mapping gives each class's text."""
+    texts = names if isinstance(names, Mapping) else {name: name for name in names}
+    return tuple(Option(text, "correct" if name == correct else "distractor", name) for name, text in texts.items())
+
+
+@dataclass(frozen=True)
+class Template:
+    """A question with `{options}` is answered by label. One without is answered by an option's own text."""
+
+    name: str
+    question: str
+    instruction: str = ""
+    shots_instruction: str | None = None
+    labels: str = ascii_uppercase
+    option: str = "{label}. {text}"
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """What a task loads: its items, and how to ask them under the chosen protocol."""
+
+    items: Sequence[Item]
+    templates: Sequence[Template] = ()  # by default, the bundled multiple-choice prompt of the language
+    language: str | None = None  # by default, the task's
+    shot_pool: Sequence[Item] = ()  # without one, shots are held out from the items
+    orders: int | None = None  # how many rotations to ask by default; None is all of them
+    chat: bool = True  # whether `--chat-template auto` applies a model's template
+    bare_labels: bool = False  # encode labels apart from the prompt, as some papers did
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    name: str
+    load: Callable[[Settings], Benchmark]
+    description: str = ""
+    language: str = "en"
+    size: int | None = None
+    groups: Sequence[str] = ()
+    licence: str = ""
+    source: str = ""
+    citation: str = ""
+    people: str = ""  # how people do, where results/published.toml does not say
+    published_protocol: bool = False  # whether `load` knows `--protocol published`
+    takes_data: bool = False  # whether `load` reads `--data`
+    fixed_format: bool = False  # `--data` is in someone else's format, so the options for users' tables are refused
+    explain: bool = False  # the model sees no options and writes freely
+    choice_task: str | None = None  # of an explanation task: the task that shows the same items with their options
+    analyses: Sequence[Callable[[Sequence[ItemScore]], Table]] = ()

@@ -1,0 +1,52 @@
+"""The lines of records.jsonl and items.jsonl. Released files must keep opening: add fields with defaults."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from harness.core.replies import Reply
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """All that a judge or a person sees of an explanation. Nothing in it says which model wrote it."""
+
+    context: str
+    speaker: str
+    utterance: str
+    reference: str
+    explanation: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record(Reply):
+    """A reply, with what it answered and how it was marked."""
+
+    item_id: str
+    template: str
+    labels: Sequence[str]
+    options: Sequence[str]  # the text behind each label
+    shares: Sequence[float]  # how the choice falls on the labels: a tie is split, no answer is all zeros
+    prediction: str | None
+    gold: str | None
+    similarities: Sequence[float] | None = None  # of a free explanation to each option
+    case: Case | None = None
+    key: str
+    checksum: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ItemText:
+    """An item in its own words, without the prompt around it, for reports and exports to quote."""
+
+    id: str
+    context: str
+    speaker: str = ""
+    utterance: str = ""
+    extra: Mapping[str, str] = field(default_factory=dict)  # further fields that the prompt shows
+    options: Sequence[str]
+    gold: int | None  # an index into the options
+
+    @property
+    def passage(self) -> str:
+        said = f"{self.speaker}: {self.utterance}" if self.speaker and self.utterance else self.utterance
+        return "\n".join(filter(None, (self.context, said, *self.extra.values())))

@@ -1,0 +1,115 @@
+"""What a backend is asked, and what it must provide."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Protocol, TypedDict, runtime_checkable
+
+from harness.core.items import Benchmark, Item, Order, Task, Template
+from harness.core.replies import Outcome, Reply
+from harness.core.settings import Scoring, Settings
+
+
+class Message(TypedDict):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+@dataclass(frozen=True, slots=True)
+class LabelScores:
+    """Wants each label's log-probability as the start of the reply."""
+
+    scoring: ClassVar[Scoring] = "logits"
+    bare: bool = False  # encode labels apart from the prompt
+
+
+@dataclass(frozen=True, slots=True)
+class Writing:
+    """Wants a written reply."""
+
+    scoring: ClassVar[Scoring] = "generate"
+    max_tokens: int | None = None  # None leaves the limit to the backend
+    temperature: float = 0.0
+    reasons_first: bool = False  # the prompt asks for reasoning, which needs room
+
+
+Wants = LabelScores | Writing
+
+
+def plain_text(messages: Sequence[Message]) -> str:
+    """A conversation as one text, for a model that has no chat format."""
+    return "\n\n".join(message["content"] for message in messages)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    item: Item
+    template: str
+    messages: tuple[Message, ...]
+    wants: Wants
+    labels: tuple[str, ...]  # none for a free explanation
+    order: Order
+
+    @property
+    def prompt(self) -> str:
+        return self.messages[0]["content"] if len(self.messages) == 1 else plain_text(self.messages)
+
+    @property
+    def slot(self) -> tuple[object, ...]:
+        """Tells the requests of a job apart, even where their prompts are equal."""
+        return self.item.id, self.template, self.order
+
+    @property
+    def options(self) -> list[str]:
+        """The text behind each label."""
+        return [self.item.options[index].text for index in self.order]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One task, rendered and ready to ask."""
+
+    task: Task
+    benchmark: Benchmark
+    settings: Settings
+    language: str
+    items: Sequence[Item]
+    templates: Sequence[Template]
+    wants: Wants  # what each of its requests wants
+    requests: Sequence[Request]
+    notes: Sequence[str] = ()
+
+
+Show = Callable[[str], None]  # puts a remark on the progress bar
+
+
+class Backend(Protocol):
+    """A model, a baseline or a judge."""
+
+    name: str
+    scoring: Scoring  # the one it gets, unless it is Versatile and the user names another
+
+    def identity(self, job: Job) -> dict[str, Any]:
+        """Everything besides the request that affects a reply. Replies are reused only while this stays the same."""
+
+    def load(self) -> None:
+        """Do the slow set-up. Called only when there is something to ask, and perhaps more than once."""
+
+    def preview(self, job: Job) -> str:
+        """The first prompt as the model would see it."""
+
+    def answer(self, job: Job, requests: Sequence[Request], show: Show) -> Iterator[tuple[int, Reply | Outcome]]:
+        """Yield (index, reply) in any order, as replies arrive."""
+
+
+@runtime_checkable
+class Versatile(Protocol):
+    """A backend that follows --scoring."""
+
+    scorings: tuple[Scoring, ...]
+
+
+@runtime_checkable
+class Unloadable(Protocol):
+    """A backend that can give its memory back before the next model loads."""
+
+    def unload(self) -> None: ...

@@ -1,0 +1,107 @@
+"""The contents of run.json. Released files must keep opening: add fields with defaults, or migrate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+FORMAT_VERSION = 2
+
+Interval = tuple[float, float]
+Cell = str | int | float | Interval | None
+ColumnKind = Literal["text", "count", "percent", "interval", "number", "range", "p"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Values stay raw (shares from 0 to 1); each column's kind says how to print them."""
+
+    name: str
+    title: str
+    columns: Mapping[str, ColumnKind]
+    rows: Sequence[Sequence[Cell]]
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ItemScore:
+    """One item's result, averaged over its option orders and templates. Holds no benchmark text."""
+
+    id: str
+    score: float
+    credits: Sequence[float]  # by request: 1, 0, or a share of a tie
+    chance: float
+    gold: str  # this and the keys of `chosen` and `probabilities` are option names: a kind, or else a role
+    chosen: Mapping[str, float]
+    probabilities: Mapping[str, float] = field(default_factory=dict)
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    cluster: str | None = None
+    control: bool = False
+    human: float | None = None
+    explanation: str | None = None  # a digest of what there is to rate, which ties ratings to the very text
+    features: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def unit(self) -> str:
+        return self.cluster or self.id
+
+    @property
+    def all_correct(self) -> bool:
+        return min(self.credits) == 1
+
+
+@dataclass(frozen=True)
+class Estimate:
+    n: int
+    accuracy: float | None
+    ci: Interval | None
+    chance: float | None = None
+    human: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Run:
+    """One model's result on one task."""
+
+    format_version: int = FORMAT_VERSION
+    task: str
+    choice_task: str | None = None  # of an explanation task: the one that shows the same items with options
+    model: str
+    scoring: str
+    run_dir: str
+    complete: bool
+    n: int
+    accuracy: float | None
+    ci: Interval | None
+    chance: float | None
+    human: float | None
+    groups: Mapping[str, Mapping[str, Estimate]]
+    templates: Mapping[str, Estimate]
+    roles: Mapping[str, float]  # how often the correct, literal and distractor options were chosen
+    labels: Mapping[str, float]  # how often each label was chosen
+    all_correct: float | None
+    same_choice: float | None
+    label_mass: float | None
+    requests: int
+    counts: Mapping[str, int]
+    usage: Mapping[str, int]
+    seconds: Mapping[str, float]
+    notes: Sequence[str]
+    date: str
+    settings: Mapping[str, Any]
+    backend: Mapping[str, Any]
+    parameters: Sequence[Mapping[str, Any]]  # each distinct set that was really sent
+    versions: Mapping[str, str]
+    analyses: Sequence[Table]
+    scores: Sequence[ItemScore]
+
+    @property
+    def overall(self) -> Estimate:
+        return Estimate(self.n, self.accuracy, self.ci, self.chance, self.human)
+
+    @property
+    def path(self) -> Path:
+        return Path(self.run_dir)
+
+    def __repr__(self) -> str:
+        return f"Run(task={self.task!r}, model={self.model!r}, n={self.n}, accuracy={self.accuracy}, ci={self.ci})"

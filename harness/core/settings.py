@@ -1,0 +1,170 @@
+"""Everything a user can set, each declared once. Flags, keywords, checks, digests and labels derive from this."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from numbers import Real
+from pathlib import Path
+from types import UnionType
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
+
+from harness.core.errors import InputError, unknown
+
+Protocol = Literal["default", "published"]
+Scoring = Literal["logits", "generate"]
+Switch = Literal["auto", "on", "off"]
+DType = Literal["auto", "float32", "bfloat16", "float16"]
+PathName = str | os.PathLike[str]
+
+REASON_FIRST = "reason-first"
+ITEMS, PROMPTS, REPLIES, LOCAL, HOSTED = "items", "prompts", "all models", "local models", "openai: models"
+
+
+@dataclass(frozen=True)
+class About:
+    section: str  # of --help
+    help: str  # {} stands for the default
+    metavar: str | None = None
+    at_least: int | None = None
+    above: int | None = None
+    label: str | None = None  # how tables show it. A setting with a label is stored, and tells runs apart
+    for_tables: bool = False  # it says how to read a user's own table
+
+
+@dataclass(frozen=True, kw_only=True)
+class ItemSettings:
+    """Which items."""
+
+    data: Annotated[
+        PathName | None, About(ITEMS, "your own items: a table, a datasets folder or a Hub name", "PATH")
+    ] = None
+    columns: Annotated[
+        Mapping[str, str], About(ITEMS, "your names for the columns of --data", "NAME=YOURS,...", for_tables=True)
+    ] = field(default_factory=dict)
+    group_by: Annotated[
+        Sequence[str], About(ITEMS, "further columns of --data to report by", "COLUMN,...", for_tables=True)
+    ] = ()
+    language: Annotated[
+        str | None, About(ITEMS, "prompt language for --data: en or zh (default: from the text)", for_tables=True)
+    ] = None
+    limit: Annotated[int | None, About(ITEMS, "score a seeded sample of N items", "N", at_least=1)] = None
+    seed: Annotated[
+        int, About(ITEMS, "seeds the sample, shots and option order (default {})", "N", at_least=0, label="seed {}")
+    ] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class AskingSettings:
+    """How they are asked."""
+
+    shots: Annotated[
+        int, About(PROMPTS, "worked examples in each prompt (default {})", "K", at_least=0, label="{} shots")
+    ] = 0
+    orders: Annotated[
+        int | Literal["all"] | None,
+        About(PROMPTS, "option orders per item (default: every rotation)", "N|all", at_least=1, label="orders {}"),
+    ] = None
+    prompt: Annotated[
+        PathName | None,
+        About(PROMPTS, f"a template's name, your own file, or {REASON_FIRST}", "NAME|FILE", label="prompt {}"),
+    ] = None
+    protocol: Annotated[
+        Protocol, About(PROMPTS, "published follows the paper where it differs", label="{} protocol")
+    ] = "default"
+    scoring: Annotated[Scoring | None, About(REPLIES, "default: logits for local models, generate for openai:")] = None
+    chat_template: Annotated[Switch, About(REPLIES, "default {}: used if the model has one")] = "auto"
+    max_tokens: Annotated[int | None, About(REPLIES, "longest written reply, reasoning included", "N", at_least=1)] = (
+        None
+    )
+    temperature: Annotated[float | None, About(REPLIES, "for written replies (default 0)", "T", at_least=0)] = None
+    reasoning_effort: Annotated[str | None, About(HOSTED, "such as low, medium or high", "LEVEL")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    """Which model, and how to reach it. Each model of an experiment has its own."""
+
+    device: Annotated[str, About(LOCAL, "{} (default), cpu, cuda, cuda:N or mps")] = "auto"
+    dtype: Annotated[DType, About(LOCAL, "default {}: float32 on a CPU, the checkpoint's own on a GPU")] = "auto"
+    trust_remote_code: Annotated[bool, About(LOCAL, "run code that comes with the model")] = False
+    base_url: Annotated[str | None, About(HOSTED, "a compatible server, such as http://localhost:8000/v1", "URL")] = (
+        field(default=None, repr=False)
+    )
+    api_key_env: Annotated[
+        str | None, About(HOSTED, "the environment variable that holds the server's key", "NAME")
+    ] = None
+    concurrency: Annotated[int, About(HOSTED, "requests in flight (default {})", "N", at_least=1)] = 32
+    requests_per_minute: Annotated[float | None, About(HOSTED, "a cap on the rate", "N", above=0)] = None
+    timeout: Annotated[float, About(HOSTED, "for one request (default {})", "SECONDS", above=0)] = 120
+    retries: Annotated[int, About(HOSTED, "for one request (default {})", "N", at_least=0)] = 12
+    extra_body: Annotated[Mapping[str, Any], About(HOSTED, "further fields for each request", "JSON")] = field(
+        default_factory=dict
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ModelSettings, AskingSettings, ItemSettings):
+    output: Annotated[PathName, About("output", "where runs are stored (default {})", "DIR")] = "results"
+
+    def __post_init__(self) -> None:
+        for setting in SETTINGS.values():
+            setting.check(getattr(self, setting.name))
+        if self.prompt == REASON_FIRST and self.scoring == "logits":
+            raise InputError(f"--prompt {REASON_FIRST} needs a written reply. Leave out --scoring logits.")
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
+        if mistyped := sorted(keywords.keys() - SETTINGS.keys()):
+            raise unknown("option", mistyped[0], SETTINGS)
+        return cls(**keywords)
+
+    def for_model(self, model: ModelSettings) -> Self:
+        return replace(self, **{own.name: getattr(model, own.name) for own in fields(ModelSettings)})
+
+    def scoring_or(self, usual: Scoring) -> Scoring:
+        return self.scoring or ("generate" if self.prompt == REASON_FIRST else usual)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One declaration above, taken apart."""
+
+    name: str
+    types: tuple[Any, ...]  # the alternatives of its annotation
+    about: About
+    default: object
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return tuple(word for kind in self.types if get_origin(kind) is Literal for word in get_args(kind))
+
+    def check(self, value: Any) -> None:
+        if value in self.words or (value is None and type(None) in self.types):
+            return
+        least, above = self.about.at_least, self.about.above
+        if int in self.types or float in self.types:
+            whole = int in self.types
+            is_number = type(value) is int or (not whole and isinstance(value, Real))
+            if not (is_number and (least is None or value >= least) and (above is None or value > above)):
+                bound = f"{least} or more" if above is None else f"above {above}"
+                raise InputError(f"{self.flag} must be {'a whole number, ' * whole}{bound}, not {value!r}.")
+        elif self.words:
+            raise unknown(self.flag, str(value), self.words)
+
+    def stored(self, settings: Settings) -> object:
+        """A file goes by its name, so that runs do not reveal where it lies."""
+        value = getattr(settings, self.name)
+        return Path(value).name if value and os.PathLike[str] in self.types else value
+
+
+def _declared(name: str, annotation: Any, default: object) -> Setting:
+    kind, about = get_args(annotation)
+    return Setting(name, get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,), about, default)
+
+
+SETTINGS = {each.name: _declared(each.name, each.type, each.default) for each in fields(Settings)}
+ASKING = {name: setting for name, setting in SETTINGS.items() if setting.about.label}

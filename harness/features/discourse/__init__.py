@@ -1,0 +1,1 @@
+"""Lei et al.'s features of implicit discourse relations."""

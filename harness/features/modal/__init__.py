@@ -1,0 +1,1 @@
+"""The contexts of modal verbs, and the rules that they give."""

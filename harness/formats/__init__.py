@@ -1,0 +1,1 @@
+"""Tables and text as files and terminal output."""

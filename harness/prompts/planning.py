@@ -1,0 +1,162 @@
+"""task + settings -> Job: load the items, check them, choose the shots and the sample, render every request."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from harness.core.errors import InputError, unknown
+from harness.core.hashing import digest
+from harness.core.items import Benchmark, Item, Role, Task, Template
+from harness.core.records import ItemText
+from harness.core.requests import Job, LabelScores, Wants, Writing
+from harness.core.settings import REASON_FIRST, SETTINGS, Scoring, Settings
+from harness.data.plugins import plugin_errors
+from harness.prompts.rendering import Renderer, count_orders, draw_shots, lists_options
+from harness.prompts.templates import bundled_templates, check_fields, fields_of, load_template
+
+MAX_REQUESTS = 5_000_000
+_FIELDS = ("context", "utterance", "speaker", "options")
+_TABLE_SETTINGS = [setting for setting in SETTINGS.values() if setting.about.for_tables]
+
+
+def load_benchmark(task: Task, settings: Settings) -> Benchmark:
+    if not re.fullmatch(r"\w[\w.-]*", task.name):
+        raise InputError(f"The task name {task.name!r} names a folder, so use only letters, digits, '-', '_' and '.'.")
+    if settings.protocol == "published" and not task.published_protocol:
+        raise InputError(f"{task.name} has no published protocol. Leave out --protocol.")
+    if settings.prompt == REASON_FIRST and task.explain:
+        raise InputError(f"{task.name} has no answer to reason towards. Leave out --prompt {REASON_FIRST}.")
+    for setting in _TABLE_SETTINGS if task.fixed_format else ():
+        if getattr(settings, setting.name):
+            raise InputError(f"{task.name} reads a fixed format, and would ignore {setting.flag}. Leave it out.")
+    code = getattr(getattr(task.load, "func", task.load), "__code__", None)
+    with plugin_errors(code.co_filename if code else task.name):
+        benchmark = task.load(settings)
+        if not isinstance(benchmark, Benchmark):
+            raise InputError(
+                f"{task.name}: load() must return harness.Benchmark(items), not {type(benchmark).__name__}."
+            )
+        _check_items(task, benchmark)
+    return benchmark
+
+
+def check_data_is_used(tasks: Sequence[Task], settings: Settings) -> None:
+    """Scoring the built-in items when the user named a file of their own would be a silently wrong result."""
+    for setting in (SETTINGS["data"], *_TABLE_SETTINGS):
+        if getattr(settings, setting.name) and not any(task.takes_data for task in tasks):
+            raise InputError(f"{setting.flag} is for your own items, which {tasks[0].name} ignores. Use --task custom.")
+
+
+def plan(task: Task, benchmark: Benchmark, settings: Settings, scoring: Scoring) -> Job:
+    language = benchmark.language or task.language
+    templates = _templates(task, benchmark, settings, language)
+    items, shots, notes = _split_shots(task, benchmark, settings)
+    if settings.limit and settings.limit < len(items):
+        notes.append(f"A seeded sample of {settings.limit} of the {len(items)} items.")
+        # Ranking by a hash makes a smaller sample part of every larger one, so its answers are reused.
+        sample = set(sorted((item.id for item in items), key=lambda id: digest(settings.seed, id))[: settings.limit])
+        items = [item for item in items if item.id in sample]
+
+    orders = settings.orders or benchmark.orders
+    if any(map(lists_options, templates)) and sum(count_orders(item, orders) for item in items) > MAX_REQUESTS:
+        raise InputError(f"That is over the limit of {MAX_REQUESTS:,} requests. Lower --orders or set --limit.")
+    wants = _wants(task, benchmark, settings, scoring)
+    renderers = [Renderer(template, language, shots, settings.seed, wants, task.explain) for template in templates]
+    requests = [request for item in items for renderer in renderers for request in renderer.requests(item, orders)]
+    return Job(task, benchmark, settings, language, items, templates, wants, requests, [*benchmark.notes, *notes])
+
+
+def content_fields(items: Sequence[Item]) -> list[str]:
+    """The extra fields that are part of an item. One with few values is wording, such as an instruction."""
+    values = Counter(name for name, _ in dict.fromkeys(field for item in items for field in item.extra.items()))
+    return [name for name, count in values.items() if count > len(items) / 10]
+
+
+def item_texts(job: Job) -> Iterator[ItemText]:
+    shown = set().union(*(fields_of(f"{t.instruction}{t.question}") for t in job.templates))
+    extra = [name for name in content_fields(job.benchmark.items) if name in shown]
+    for item in job.items:
+        yield ItemText(
+            id=item.id,
+            context=item.context,
+            speaker=item.speaker,
+            utterance=item.utterance,
+            extra={name: item.extra[name] for name in extra},
+            options=[option.text for option in item.options],
+            gold=item.gold,
+        )
+
+
+def rough_tokens(text: str) -> int:
+    """About four bytes of UTF-8 make a token, in English and in Chinese."""
+    return len(text.encode()) // 4 + 1
+
+
+def _wants(task: Task, benchmark: Benchmark, settings: Settings, scoring: Scoring) -> Wants:
+    if scoring == "logits" and not task.explain:
+        return LabelScores(benchmark.bare_labels)
+    return Writing(settings.max_tokens, settings.temperature or 0.0, settings.prompt == REASON_FIRST)
+
+
+def _check_items(task: Task, benchmark: Benchmark) -> None:
+    if not benchmark.items:
+        raise InputError(f"{task.name} has no items.")
+    seen: set[str] = set()
+    roles = get_args(Role)
+    for item in (*benchmark.items, *benchmark.shot_pool):
+        problem = None
+        if not isinstance(item.id, str) or item.id in seen:
+            problem = "needs an id of its own, as text"
+        elif not all(option.role in roles for option in item.options):
+            problem = f"has an option whose role is not one of {', '.join(roles)}"
+        elif len(item.options) < 2 or sum(option.role == "correct" for option in item.options) != 1:
+            problem = "needs two or more options, exactly one of them with the role 'correct'"
+        elif len({option.text for option in item.options}) < len(item.options):
+            problem = "has the same option twice"
+        if problem:
+            raise InputError(f"{task.name}: item {item.id!r} {problem}.")
+        seen.add(item.id)
+
+
+def _templates(task: Task, benchmark: Benchmark, settings: Settings, language: str) -> Sequence[Template]:
+    templates = benchmark.templates or [load_template(f"{'explain' if task.explain else 'choice'}-{language}")]
+    if settings.prompt and settings.prompt != REASON_FIRST:
+        own = {template.name: template for template in templates}
+        if settings.prompt in own:
+            templates = [own[str(settings.prompt)]]
+        elif settings.prompt in bundled_templates() or re.search(r"[./\\]", str(settings.prompt)):
+            templates = [load_template(settings.prompt)]
+        else:
+            raise unknown("prompt", str(settings.prompt), dict.fromkeys([*own, REASON_FIRST, *bundled_templates()]))
+
+    everything = [*benchmark.items, *benchmark.shot_pool]
+    extra = sorted(set.intersection(*(set(item.extra) for item in everything)))
+    for template in templates:
+        check_fields(template, [name for name in (*_FIELDS, *extra) if not (task.explain and name == "options")])
+        if lists_options(template):
+            if (most := max(len(item.options) for item in everything)) > len(template.labels):
+                raise InputError(f"An item has {most} options, and the limit is {len(template.labels)}.")
+        elif not task.explain and len({tuple(option.text for option in item.options) for item in everything}) > 1:
+            raise InputError(
+                f"The prompt {template.name!r} does not show the options. Add {{options}} to its question."
+            )
+    return templates
+
+
+def _split_shots(task: Task, benchmark: Benchmark, settings: Settings) -> tuple[list[Item], list[Item], list[str]]:
+    """The items to score, the shots, and what to tell the user about it."""
+    items = list(benchmark.items)
+    if not settings.shots or all(item.shots for item in items):
+        return items, [], []
+    pool = benchmark.shot_pool or items
+    if settings.shots > len(pool):
+        raise InputError(f"{task.name} has {len(pool)} examples to draw shots from. Use --shots {len(pool)} or fewer.")
+    shots = draw_shots(pool, settings.shots, settings.seed)
+    if benchmark.shot_pool:
+        return items, shots, []
+    shown = {shot.unit for shot in shots} | {(shot.context, shot.utterance) for shot in shots}
+    scored = [item for item in items if item.unit not in shown and (item.context, item.utterance) not in shown]
+    if not scored:
+        raise InputError(f"{settings.shots} shots leave no items of {task.name} to score. Use fewer.")
+    return scored, shots, [f"{len(items) - len(scored)} items are not scored: they are shots, or related to one."]

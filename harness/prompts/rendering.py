@@ -1,0 +1,131 @@
+"""item + template + option order + shots -> Request"""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice, permutations, zip_longest
+from math import factorial
+from typing import Literal
+
+from harness.core.items import Item, Order, Template
+from harness.core.requests import Message, Request, Wants, Writing
+from harness.prompts.templates import prompt_part
+
+Orders = int | Literal["all"] | None
+Shot = tuple[Item, Order]
+
+
+def speaker_name(speaker: str, language: str) -> str:
+    return speaker or ("说话人" if language == "zh" else "The speaker")
+
+
+def lists_options(template: Template) -> bool:
+    return "{options}" in template.question
+
+
+def count_orders(item: Item, wanted: Orders) -> int:
+    if item.orders and wanted != "all":
+        return min(wanted or len(item.orders), len(item.orders))
+    movable = sum(not option.pinned for option in item.options)
+    return factorial(movable) if wanted == "all" else min(wanted or movable or 1, factorial(movable))
+
+
+def option_orders(item: Item, seed: int, wanted: Orders) -> list[Order]:
+    """Every rotation of one seeded shuffle, then those of the other arrangements, until all permutations are out."""
+    if item.orders and wanted != "all":
+        return list(item.orders[:wanted])
+    movable = [index for index, option in enumerate(item.options) if not option.pinned]
+    pinned = tuple(index for index, option in enumerate(item.options) if option.pinned)
+    random.Random(f"{seed}:{item.order_seed or item.id}").shuffle(movable)
+    cycles = ((*movable[:1], *rest) for rest in permutations(movable[1:]))
+    orders = (cycle[turn:] + cycle[:turn] + pinned for cycle in cycles for turn in range(len(cycle) or 1))
+    return list(islice(orders, count_orders(item, wanted)))
+
+
+def draw_shots(pool: Sequence[Item], count: int, seed: int) -> list[Item]:
+    """A seeded set that takes the answer classes in turn."""
+    rng = random.Random(f"{seed}:shots")
+    by_class: defaultdict[str, list[Item]] = defaultdict(list)
+    for item in rng.sample(sorted(pool, key=lambda item: item.id), len(pool)):
+        by_class[item.options[item.gold].name].append(item)
+    shots = [item for turn in zip_longest(*by_class.values()) for item in turn if item][:count]
+    rng.shuffle(shots)
+    return shots
+
+
+def place_shots(shots: Sequence[Item], seed: int) -> list[Shot]:
+    """Give each shot the rotation that spreads the right answers evenly over the labels."""
+    rng = random.Random(f"{seed}:places")
+    uses: defaultdict[int, int] = defaultdict(int)
+    placed = []
+    for shot in shots:
+        order = min(option_orders(shot, seed, None), key=lambda order: (uses[order.index(shot.gold)], rng.random()))
+        uses[order.index(shot.gold)] += 1
+        placed.append((shot, order))
+    return placed
+
+
+def separator_after(prompt: str) -> str:
+    """What stands between a plain prompt and its answer. Chinese text and punctuation take no space."""
+    last = prompt[-1:]
+    return "" if last.isspace() or "\u3000" <= last <= "\u9fff" or "\uff00" <= last <= "\uffef" else " "
+
+
+class Renderer:
+    """Renders the requests of one template."""
+
+    def __init__(
+        self, template: Template, language: str, shots: Sequence[Item], seed: int, wants: Wants, explain: bool
+    ) -> None:
+        self.template, self.language, self.seed, self.wants, self.explain = template, language, seed, wants, explain
+        self.closing = self._closing()
+        self.shared_examples = self._examples(shots)
+
+    def requests(self, item: Item, wanted: Orders) -> Iterator[Request]:
+        template = self.template
+        examples = self._examples(item.shots) if item.shots else self.shared_examples
+        instruction = (examples and template.shots_instruction) or template.instruction
+        orders = option_orders(item, self.seed, wanted) if lists_options(template) else [_unshuffled(item)]
+        labels = self._labels(item)
+        closing = self.closing.format(labels=", ".join(labels))
+        for order in orders:
+            fields = self._fields(item, order)
+            parts = (instruction.format_map(fields), examples, template.question.format_map(fields), closing)
+            message = Message(role="user", content="\n\n".join(filter(None, parts)))
+            yield Request(item, template.name, (message,), self.wants, labels, order)
+
+    def _closing(self) -> str:
+        if self.explain or not isinstance(self.wants, Writing):
+            return ""
+        if self.wants.reasons_first:
+            return prompt_part("closing-reason", self.language)
+        # A prompt written to be continued ("…, which means") does not tell a writing model what form to answer in.
+        return "" if lists_options(self.template) else prompt_part("closing-label", self.language)
+
+    def _labels(self, item: Item) -> tuple[str, ...]:
+        if self.explain:
+            return ()
+        if lists_options(self.template):
+            return tuple(self.template.labels[: len(item.options)])
+        return tuple(option.text for option in item.options)
+
+    def _fields(self, item: Item, order: Order) -> dict[str, str]:
+        options = "\n".join(
+            self.template.option.format(label=label, text=item.options[index].text)
+            for label, index in zip(self.template.labels, order, strict=False)
+        )
+        speaker = speaker_name(item.speaker, self.language)
+        return dict(item.extra, context=item.context, utterance=item.utterance, speaker=speaker, options=options)
+
+    def _examples(self, shots: Sequence[Item]) -> str:
+        placed = place_shots(shots, self.seed) if lists_options(self.template) else [(s, _unshuffled(s)) for s in shots]
+        return "\n\n".join(self._example(shot, order) for shot, order in placed)
+
+    def _example(self, shot: Item, order: Order) -> str:
+        question = self.template.question.format_map(self._fields(shot, order))
+        answer = shot.options[shot.gold].text if self.explain else self._labels(shot)[order.index(shot.gold)]
+        return question + separator_after(question) + answer
+
+
+def _unshuffled(item: Item) -> Order:
+    return tuple(range(len(item.options)))

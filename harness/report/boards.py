@@ -1,0 +1,261 @@
+"""Sorts runs into boards. A board ranks complete runs on the same items under the same protocol, and no others."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from harness.core.errors import unknown
+from harness.core.results import Estimate, ItemScore, Run
+from harness.data.published import Published, published_figures
+from harness.runs.asking import asked, label, unusual
+from harness.runs.collection import is_baseline, items_of
+from harness.stats.intervals import wilson
+from harness.stats.paired import rank_ranges
+
+Kind = Literal["run", "baseline", "published", "people"]
+_NO_ESTIMATE = Estimate(0, None, None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """A row of a board: a stored run, or a figure from a paper."""
+
+    model: str
+    kind: Kind
+    scoring: str
+    shots: int | None
+    overall: Estimate
+    groups: Mapping[str, Mapping[str, Estimate]]
+    roles: Mapping[str, float]
+    variant: str = ""  # unusual settings, and whatever else tells two runs of a model apart
+    label: str = ""  # unique on its board
+    rank: tuple[int, int] | None = None  # best and worst
+    run: Run | None = None
+    published: Published | None = None
+
+    def cell(self, group: str, value: str) -> Estimate:
+        return self.groups.get(group, {}).get(value, _NO_ESTIMATE)
+
+    def origin(self, *, by_group: bool = False) -> str:
+        if not self.published:
+            return self.kind
+        from_chart = self.published.groups_from_chart if by_group else self.published.from_chart
+        return "read from chart" if from_chart else "published"
+
+
+@dataclass(frozen=True)
+class Board:
+    task: str
+    title: str
+    entries: Sequence[Entry]  # best first
+    group: str | None  # the group to break accuracy down by
+    complete: bool = True
+
+    @property
+    def runs(self) -> list[Run]:
+        return [entry.run for entry in self.entries if entry.run]
+
+    @property
+    def cells(self) -> dict[str, Estimate]:
+        """The group's values, each with one entry's estimate for its size and chance level."""
+        cells: dict[str, Estimate] = {}
+        for entry in sorted(self.entries, key=lambda entry: entry.run is None):
+            for value, cell in entry.groups.get(self.group or "", {}).items():
+                cells.setdefault(value, cell)
+        return cells
+
+    @property
+    def chance(self) -> float | None:
+        return next((run.chance for run in self.runs), None)
+
+    @property
+    def people_apply(self) -> bool:
+        """A published figure for the whole benchmark says little of a sample. People's scores by item do."""
+        return all(not _is_sample(run) or run.scores[0].human is not None for run in self.runs if run.scores)
+
+    @property
+    def human(self) -> float | None:
+        published = (entry.overall.accuracy for entry in self.entries if entry.kind == "people")
+        return next(published, self.runs[0].human if self.runs and self.people_apply else None)
+
+
+def make_boards(runs: Sequence[Run], group: str | None = None) -> list[Board]:
+    check_group(group, runs)
+    by_key: defaultdict[tuple[object, ...], list[Run]] = defaultdict(list)
+    for run in runs:
+        by_key[items_of(run), run.settings["protocol"], run.complete].append(run)
+    with_models = {items_of(run) for run in runs if run.complete and not is_baseline(run)}
+    # Baselines under another protocol than the models' appear on the models' board, not on one of their own.
+    kept = [m for m in by_key.values() if not (all(map(is_baseline, m)) and items_of(m[0]) in with_models)]
+    kept.sort(key=lambda m: (m[0].task, not m[0].complete, _is_sample(m[0]), m[0].settings["protocol"], -m[0].n))
+    titles = Counter(title_of(members[0]) for members in kept)
+
+    boards = []
+    for members in kept:
+        first = members[0]
+        title = title_of(first) + (f", items {first.settings['items'][:6]}" if titles[title_of(first)] > 1 else "")
+        entries = _run_entries(members)
+        if first.complete:
+            entries = [*_ranked(entries), *_visiting_baselines(members, runs)]
+        if first.complete and not _is_sample(first):
+            entries += _published_entries(first.task, first)
+        boards.append(_board(first.task, title, entries, group, first.complete))
+    for task in dict.fromkeys(run.task for run in runs):
+        shown = any(entry.published for board in boards if board.task == task for entry in board.entries)
+        if not shown and (entries := _published_entries(task, None)):
+            boards.append(_board(task, f"{task}, published figures for all items", entries, group, True))
+    return sorted(boards, key=lambda board: board.task)
+
+
+def check_group(group: str | None, runs: Sequence[Run]) -> None:
+    known = dict.fromkeys(name for run in runs for name in run.groups)
+    if group and group not in known:
+        raise unknown("--group", group, known or ["(these runs have no groups)"])
+
+
+def main_group(runs: Sequence[Run], wanted: str | None) -> str | None:
+    """The maxim, unless most items have none and there is another group."""
+    sizes = {name: sum(cell.n for cell in cells.values()) for run in runs for name, cells in run.groups.items()}
+    if wanted in sizes:
+        return wanted
+    few_maxims = 2 * sizes.get("maxim", 0) < runs[0].n
+    return min(sizes, key=lambda name: (name == "maxim") == few_maxims, default=None)
+
+
+def aligned(runs: Sequence[Run]) -> list[list[ItemScore]]:
+    """The items of runs that share them, all in one order."""
+    return [sorted(run.scores, key=lambda item: item.id) for run in runs]
+
+
+def coarsest_units(scores: Sequence[Sequence[ItemScore]]) -> list[str]:
+    """Runs on a user's table may cluster the same items differently. Fewer clusters claim less."""
+    return min(([item.unit for item in items] for items in scores), key=lambda units: len(set(units)))
+
+
+def _is_sample(run: Run) -> bool:
+    return bool(run.settings.get("limit"))
+
+
+def title_of(run: Run) -> str:
+    """The task, and whatever sets the run apart from a plain, whole one."""
+    settings = run.settings
+    parts = [
+        run.task,
+        settings.get("data"),
+        settings["protocol"] != "default" and label(run, "protocol"),
+        _is_sample(run) and f"sample of {settings['limit']}",
+        not run.complete and "INCOMPLETE",
+    ]
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _board(task: str, title: str, entries: Sequence[Entry], group: str | None, complete: bool) -> Board:
+    entries = sorted(_labelled(entries), key=lambda entry: (-(entry.overall.accuracy or 0), entry.label))
+    runs = [entry.run for entry in entries if entry.run]
+    chosen = main_group(runs, group) if runs else next((name for entry in entries for name in entry.groups), None)
+    return Board(task, title, entries, chosen, complete)
+
+
+def _run_entries(runs: Sequence[Run]) -> list[Entry]:
+    twins: defaultdict[tuple[object, ...], list[Run]] = defaultdict(list)
+    for run in runs:
+        twins[run.model, run.scoring, str(asked(run))].append(run)
+    return [
+        Entry(
+            model=run.model,
+            kind="baseline" if is_baseline(run) else "run",
+            scoring=run.scoring,
+            shots=run.settings["shots"],
+            overall=run.overall,
+            groups=run.groups,
+            roles=run.roles,
+            variant=_variant(run, alike),
+            run=run,
+        )
+        for alike in twins.values()
+        for run in alike
+    ]
+
+
+def _variant(run: Run, alike: Sequence[Run]) -> str:
+    parts = unusual(run, without=("shots", "protocol"))  # shots have a column, and a protocol has a board
+    others = [other for other in alike if other is not run]
+    for name in ("dtype", "device", "chat_template"):
+        if any(other.backend.get(name) != run.backend.get(name) for other in others):
+            value = run.backend.get(name)
+            parts.append(f"chat template {'on' if value else 'off'}" if name == "chat_template" else str(value))
+            others = [other for other in others if other.backend.get(name) == value]
+    if others:
+        parts.append(f"folder …{run.path.name[-17:]}")
+    return ", ".join(parts)
+
+
+def _ranked(entries: Sequence[Entry]) -> list[Entry]:
+    scores = aligned([entry.run for entry in entries if entry.run])
+    scores = [[item for item in items if not item.control] for items in scores]
+    if not scores[0]:
+        return list(entries)
+    ranks = rank_ranges([[item.score for item in items] for items in scores], coarsest_units(scores))
+    return [replace(entry, rank=rank) for entry, rank in zip(entries, ranks, strict=True)]
+
+
+def _visiting_baselines(members: Sequence[Run], runs: Sequence[Run]) -> list[Entry]:
+    present = {run.model for run in members}
+    visitors = [
+        run
+        for run in runs
+        if is_baseline(run) and run.complete and items_of(run) == items_of(members[0]) and run.model not in present
+    ]
+    return [
+        replace(entry, variant=", ".join(filter(None, [label(entry.run, "protocol"), entry.variant])))
+        for entry in _run_entries(visitors)
+        if entry.run
+    ]
+
+
+def _published_entries(task: str, run: Run | None) -> list[Entry]:
+    """A run on the same items tells how many of them each group has."""
+
+    def estimate(accuracy: float | None, n: int | None) -> Estimate:
+        return Estimate(n or 0, accuracy, wilson(accuracy, n) if n and accuracy is not None else None)
+
+    def size(row: Published, group: str, value: str) -> int | None:
+        return run.groups.get(group, {}).get(value, _NO_ESTIMATE).n if run and run.n == row.n else None
+
+    return [
+        Entry(
+            model=row.model,
+            kind="people" if row.people else "published",
+            scoring=row.scoring,
+            shots=None if row.people else row.shots,
+            overall=estimate(row.accuracy, row.n),
+            groups={
+                group: {value: estimate(accuracy, size(row, group, value)) for value, accuracy in cells.items()}
+                for group, cells in row.groups.items()
+            },
+            roles=row.roles,
+            published=row,
+        )
+        for row in published_figures().get(task, [])
+    ]
+
+
+def _labelled(entries: Sequence[Entry]) -> list[Entry]:
+    """Names that stand alone, for charts and tables with no column for the settings."""
+    scorings: defaultdict[str, set[str]] = defaultdict(set)
+    for entry in entries:
+        scorings[entry.model].add(entry.scoring)
+    used: Counter[str] = Counter()
+    labelled = []
+    for entry in entries:
+        parts = [
+            len(scorings[entry.model]) > 1 and entry.scoring,
+            entry.shots and f"{entry.shots} shots",
+            entry.variant,
+        ]
+        details = ", ".join(part for part in parts if part)
+        name = f"{entry.model} ({details})" if details else entry.model
+        used[name] += 1
+        labelled.append(replace(entry, label=name if used[name] == 1 else f"{name} #{used[name]}"))
+    return labelled

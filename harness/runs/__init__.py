@@ -1,0 +1,1 @@
+"""Experiments, the one loop, and the folders that they write."""

@@ -1,0 +1,147 @@
+"""Finds stored runs: those under a folder, the bundled baselines that belong beside them, and one by its name."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import fsum, isclose
+from pathlib import Path
+
+from harness.core.errors import InputError, unknown
+from harness.core.results import Run
+from harness.data import BUNDLED
+from harness.data.published import published_figures
+from harness.runs.store import RUN_FILE, load_run
+
+log = logging.getLogger(__name__)
+
+BUNDLED_RESULTS = BUNDLED / "results"
+
+
+@dataclass(frozen=True)
+class Collection:
+    runs: Sequence[Run]
+    skipped: Sequence[Path]  # damaged or unreadable
+
+
+def is_baseline(run: Run) -> bool:
+    return run.scoring == "baseline"
+
+
+def items_of(run: Run) -> tuple[str, str]:
+    """Equal exactly when two runs were given the same items."""
+    return run.task, run.settings["items"]
+
+
+def open_run(path: Path) -> Run:
+    """A run whose headline agrees with its own items, as ranks rest on the one and tables on the other."""
+    run = load_run(path)
+    scores = [item.score for item in run.scores if not item.control]
+    if (
+        not all(isinstance(run.settings.get(name), str) for name in ("items", "protocol"))
+        or not isinstance(run.settings.get("shots"), int)
+        or len(scores) != run.n
+        or not isclose(fsum(scores), (run.accuracy or 0) * run.n, abs_tol=1e-6)
+        or (run.n and run.ci is None)
+    ):
+        raise InputError(
+            f"{run.path / RUN_FILE} is damaged (its summary does not match its contents). "
+            "Repeat its `harness eval` command to rebuild it."
+        )
+    return run
+
+
+def collect(folder: Path) -> Collection:
+    """Every readable run under the folder, and the bundled baselines on the same items."""
+    if not folder.is_dir():
+        raise InputError(f"There is no folder {folder}. Name the folder of runs that `harness eval` wrote (--output).")
+    runs: list[Run] = []
+    skipped: list[Path] = []
+
+    def skip(path: Path, error: Exception) -> None:
+        log.warning("Skipping a run: %s", error)
+        skipped.append(path)
+
+    def unreadable(error: OSError) -> None:
+        skip(Path(error.filename), error)
+
+    seen: set[Path] = set()
+    for parent, children, files in os.walk(folder, onerror=unreadable, followlinks=True):
+        path = Path(parent)
+        first_visit = path.resolve() not in seen
+        seen.add(path.resolve())
+        children[:] = sorted(children) if first_visit and RUN_FILE not in files else []
+        if first_visit and RUN_FILE in files:
+            try:
+                runs.append(open_run(path))
+            except (InputError, OSError) as error:
+                skip(path, error)
+    if not runs:
+        raise InputError(
+            f"There are no readable runs in {folder}. Make one with `harness eval`, or name another folder."
+        )
+    return Collection([*runs, *bundled_baselines(runs)], skipped)
+
+
+def bundled_baselines(runs: Sequence[Run]) -> Iterator[Run]:
+    """Those on the same items as one of the runs, unless the user has the same baseline."""
+    wanted = set(map(items_of, runs))
+    present = {(items_of(run), run.model, run.settings["protocol"]) for run in runs if run.complete}
+    folders = {run.path.name for run in runs if run.complete}
+    for task in sorted({run.task for run in runs}):
+        for file in sorted((BUNDLED_RESULTS / task).glob(f"baseline-*/{RUN_FILE}")):
+            if file.parent.name not in folders:
+                run = open_run(file)
+                if items_of(run) in wanted and (items_of(run), run.model, run.settings["protocol"]) not in present:
+                    yield run
+
+
+def find_runs(names: Sequence[str], folder: Path, task: str | None) -> list[list[Run]]:
+    """For each name, the run in that folder, or else the runs of that model under `folder`."""
+    paths = {name: Path(name).expanduser() for name in names}
+    direct = {name: open_run(path) for name, path in paths.items() if path.is_file() or (path / RUN_FILE).is_file()}
+    known = list(direct.values())
+    if len(direct) < len(paths):
+        if not folder.is_dir() and not direct:
+            raise InputError(
+                f"{names[0]} is not a run folder, and there is no folder {folder} to look for that model in. "
+                "Give the path that `harness eval` printed, or set --results."
+            )
+        known = list(collect(folder).runs) if folder.is_dir() else []
+        known += bundled_baselines([*known, *direct.values()])
+    return [of_tasks([direct[name]] if name in direct else _of_model(name, known), task) for name in names]
+
+
+def find_run(name: str, folder: Path, task: str | None) -> Run:
+    (runs,) = find_runs([name], folder, task)
+    if len(runs) > 1:
+        raise ambiguous(runs)
+    return runs[0]
+
+
+def of_tasks(runs: Sequence[Run], names: str | None) -> list[Run]:
+    """The runs of the tasks in a comma-separated list, or all of them."""
+    tasks = sorted({run.task for run in runs})
+    wanted = [name.strip() for name in names.split(",")] if names else tasks
+    if missing := [name for name in wanted if name not in tasks]:
+        raise InputError(f"No run of {missing[0]!r} was found. For --task, choose from: {', '.join(tasks)}.")
+    return [run for run in runs if run.task in wanted]
+
+
+def ambiguous(runs: Sequence[Run]) -> InputError:
+    folders = "".join(f"\n  {folder}" for folder in dict.fromkeys(run.run_dir for run in runs))
+    narrow = "set --task, or " if len({run.task for run in runs}) > 1 else ""
+    return InputError(f"Several runs fit. To choose, {narrow}name the folder:{folders}")
+
+
+def _of_model(name: str, runs: Sequence[Run]) -> list[Run]:
+    """By the whole name, or by its end: gpt2 finds openai-community/gpt2."""
+    models = sorted({run.model for run in runs})
+    ending = [m for m in models if f"/{m}".casefold().endswith((f"/{name}".casefold(), f":{name}".casefold()))]
+    if name in models or len(ending) == 1:
+        return [run for run in runs if run.model == (name if name in models else ending[0])]
+    if ending:
+        raise InputError(f"{name!r} could be {' or '.join(ending)}. Give the whole name.")
+    if any(row.model.casefold() == name.casefold() for rows in published_figures().values() for row in rows):
+        raise InputError(f"{name} is a published figure, with no per-item scores. See it in `harness leaderboard`.")
+    raise unknown("run folder or model", name, models)

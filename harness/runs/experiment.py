@@ -1,0 +1,117 @@
+"""Conditions x models. The command line, the Python API, audits and judges all start their work here."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from harness.backends.opening import Model, open_backend
+from harness.core.errors import HarnessError, InputError
+from harness.core.items import Benchmark, Task
+from harness.core.requests import Backend, Job, Unloadable, Versatile
+from harness.core.results import Run
+from harness.core.settings import Scoring, Settings
+from harness.prompts.planning import check_data_is_used, load_benchmark, plan
+from harness.runs.channel import is_launched
+from harness.runs.evaluation import Evaluation
+
+if TYPE_CHECKING:
+    from harness.runs.team import Team
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A task's items, and how to ask them."""
+
+    task: Task
+    benchmark: Benchmark
+    settings: Settings
+
+
+def conditions_of(tasks: Sequence[Task], settings: Settings) -> list[Condition]:
+    check_data_is_used(tasks, settings)
+    return [Condition(task, load_benchmark(task, settings), settings) for task in tasks]
+
+
+class Experiment:
+    """Opens every model and renders every job at once, so that a mistake in any of them shows before one is run."""
+
+    def __init__(self, conditions: Sequence[Condition], models: Sequence[Model]) -> None:
+        _check_server_is_used(models)
+        self.backends = [open_backend(model, conditions[0].settings.for_model(model.settings)) for model in models]
+        self.names = [model.name or backend.name for model, backend in zip(models, self.backends, strict=True)]
+        self._is_divisible = all(model.tokenizer is None for model in models)  # a model in memory is one process's own
+        rendered: dict[tuple[int, Scoring], Job] = {}  # models that are asked alike share their requests
+
+        def job(number: int, condition: Condition, model: Model, backend: Backend) -> Job:
+            scoring = _scoring(backend, condition.settings)
+            if (number, scoring) not in rendered:
+                rendered[number, scoring] = plan(condition.task, condition.benchmark, condition.settings, scoring)
+            return replace(rendered[number, scoring], settings=condition.settings.for_model(model.settings))
+
+        self.jobs = [
+            [job(number, condition, model, backend) for number, condition in enumerate(conditions)]
+            for model, backend in zip(models, self.backends, strict=True)
+        ]
+
+    @cached_property
+    def team(self) -> "Team | None":
+        if not (is_launched() and self._is_divisible):
+            return None
+        from harness.runs.team import Team
+
+        return Team(self.backends, self.jobs)
+
+    @property
+    def leads(self) -> bool:
+        """Whether this process is the one to print and write."""
+        return not self.team or self.team.leads
+
+    def evaluations(self) -> Iterator[Evaluation]:
+        """One model after another, each on every condition. The caller runs each before it takes the next.
+
+        Under torchrun only the first process gets any. The others work for it until it has taken the last.
+        """
+        if self.team and not self.team.leads:
+            if not self.team.is_member:
+                raise HarnessError("This process has another model, device or data than the first. Make them the same.")
+            self.team.follow()
+            return
+        try:
+            for number, (backend, name, jobs) in enumerate(zip(self.backends, self.names, self.jobs, strict=True)):
+                for job in jobs:
+                    yield Evaluation(job, self.team.lead(number) if self.team else backend, name)
+                if isinstance(backend, Unloadable):
+                    backend.unload()
+        finally:
+            if self.team:
+                self.team.dismiss()
+
+    def runs(self) -> list[Run]:
+        """Every run, on every process. Raises at the first that is incomplete."""
+
+        def run_all() -> list[Run]:
+            runs = []
+            for evaluation in self.evaluations():
+                runs.append(evaluation.run())
+                if evaluation.failure:
+                    raise HarnessError(evaluation.failure)
+            return runs
+
+        if self.team and not self.team.is_member:  # the caller gave each process work of its own
+            self.team = None
+        return self.team.sharing(run_all) if self.team else run_all()
+
+
+def _scoring(backend: Backend, settings: Settings) -> Scoring:
+    wanted = settings.scoring_or(backend.scoring)
+    return wanted if isinstance(backend, Versatile) and wanted in backend.scorings else backend.scoring
+
+
+def _check_server_is_used(models: Sequence[Model]) -> None:
+    names = [model.source for model in models if model.settings.base_url]
+    if names and all(isinstance(name, str) and ":" not in name and not name.endswith(".py") for name in names):
+        raise InputError(f"{names[0]} would run on this machine. For the server, write --model openai:{names[0]}")

@@ -1,0 +1,175 @@
+"""Run folders: <output>/<task>/<model>-<backend digest>-<job digest>/."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from harness.core.errors import HarnessError, InputError
+from harness.core.fingerprints import checksum
+from harness.core.records import ItemText, Record
+from harness.core.results import FORMAT_VERSION, Run, Table
+from harness.formats.files import replacing, save_tables, slug, write_file
+from harness.runs.migrations import migrated
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+RUN_FILE, RECORDS_FILE, ITEMS_FILE = "run.json", "records.jsonl", "items.jsonl"
+RATINGS_FOLDER = "ratings"
+_GITIGNORE = f"# The other files quote the benchmark.\n/*\n!/{RUN_FILE}\n!/{RATINGS_FOLDER}\n"
+_decode_record = msgspec.json.Decoder(Record).decode
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Open a stored run, given its folder or its run.json."""
+    file = Path(path) / RUN_FILE if Path(path).is_dir() else Path(path)
+    if not file.is_file():
+        raise InputError(f"There is no run at {path}. A run folder holds {RUN_FILE}; `harness eval` prints its path.")
+    run = read_versioned(file, Run, FORMAT_VERSION, "Repeat its `harness eval` command to rebuild it.")
+    return replace(migrated(run), run_dir=str(file.parent))
+
+
+def read_versioned(file: Path, kind: type[T], newest: int, cure: str) -> T:
+    content = file.read_bytes()
+    try:
+        if msgspec.json.decode(content, type=_Version).format_version > newest:
+            raise InputError(f"{file} was written by a newer release. Upgrade implicature-harness to open it.")
+        return msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{file} is damaged ({error}). {cure}") from error
+
+
+def summary_of(run: Run) -> dict[str, Any]:
+    summary: dict[str, Any] = msgspec.to_builtins(replace(run, scores=()))
+    del summary["scores"]
+    return summary
+
+
+def read_records(folder: Path) -> list[Record]:
+    if not (folder / RECORDS_FILE).is_file():
+        raise InputError(f"{folder} has no {RECORDS_FILE}. Repeat its `harness eval` command to get the replies.")
+    return list(_intact_records(folder / RECORDS_FILE))
+
+
+def read_items(folder: Path) -> list[ItemText] | None:
+    """None if the folder has no such file, as in format 1."""
+    try:
+        return msgspec.json.Decoder(ItemText).decode_lines((folder / ITEMS_FILE).read_bytes())
+    except FileNotFoundError:
+        return None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{folder / ITEMS_FILE} is damaged. Repeat its `harness eval` command.") from error
+
+
+def _intact_records(path: Path) -> Iterator[Record]:
+    damaged = 0
+    with path.open("rb") as file:
+        for line in filter(bytes.strip, file):
+            try:
+                record = _decode_record(line)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                damaged += 1
+                continue
+            if record.checksum == checksum(record.key, record, record.similarities):
+                yield record
+            else:
+                damaged += 1
+    if damaged:
+        log.warning("Ignoring %d torn or edited lines in %s.", damaged, path)
+
+
+class RunFolder:
+    """A run's folder while one command writes to it."""
+
+    def __init__(self, output: Path, task: str, model: str, backend_digest: str, job_digest: str) -> None:
+        self._backend = backend_digest[:8]
+        self.path = output.expanduser() / task / f"{slug(model)}-{self._backend}-{job_digest[:8]}"
+
+    def stored(self, keys: Iterable[str]) -> dict[str, Record]:
+        """Answers from this run or another of the same task and backend, such as one with --limit."""
+        missing, found = set(keys), {}
+        files = self.path.parent.glob(f"*-{self._backend}-*/{RECORDS_FILE}")
+        for file in sorted(files, key=lambda file: file.parent != self.path):
+            for record in _intact_records(file) if missing else ():
+                if record.key in missing and record.status != "failed":
+                    missing.remove(record.key)
+                    found[record.key] = record
+        return found
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        from filelock import FileLock, Timeout
+
+        with ExitStack() as held:
+            with self._writing():
+                self.path.mkdir(parents=True, exist_ok=True)
+                try:
+                    held.enter_context(FileLock(self.path / ".lock", blocking=False))
+                except Timeout as error:
+                    raise HarnessError(
+                        f"Another command is working on {self.path}. Wait for it, or stop it."
+                    ) from error
+                write_file(self.path / ".gitignore", _GITIGNORE)
+            yield
+
+    @contextmanager
+    def appending(self) -> Iterator[Callable[[Record], None]]:
+        def append(record: Record) -> None:
+            file.write(msgspec.json.encode(record) + b"\n")
+            file.flush()
+
+        with self._writing(), (self.path / RECORDS_FILE).open("a+b") as file:
+            if file.tell():
+                file.seek(-1, os.SEEK_END)
+                if file.read(1) != b"\n":  # a kill tore the last line; do not glue the next one to it
+                    file.write(b"\n")
+            yield append
+
+    def rewrite(self, records: Iterable[Record]) -> None:
+        """Leave exactly one line per request, in the order of the items."""
+        self._save_lines(RECORDS_FILE, records)
+
+    def save_items(self, items: Iterable[ItemText]) -> None:
+        self._save_lines(ITEMS_FILE, items)
+
+    def save_run(self, run: Run) -> None:
+        """One line per field and per item, so that committed runs give readable diffs."""
+        fields = summary_of(run) | {"run_dir": f"{run.task}/{self.path.name}"}
+        lines = [b'"%s": %s' % (name.encode(), msgspec.json.encode(value)) for name, value in fields.items()]
+        lines.append(b'"scores": [\n%s\n]' % b",\n".join(map(msgspec.json.encode, run.scores)))
+        with self._writing():
+            write_file(self.path / RUN_FILE, b"{\n%s\n}\n" % b",\n".join(lines))
+
+    def save_tables(self, tables: Sequence[Table]) -> None:
+        with self._writing():
+            save_tables(self.path, tables)
+
+    def earlier_run(self) -> Run | None:
+        try:
+            return load_run(self.path)
+        except InputError:
+            return None
+
+    def _save_lines(self, name: str, values: Iterable[object]) -> None:
+        with self._writing(), replacing(self.path / name) as file:
+            file.writelines(msgspec.json.encode(value) + b"\n" for value in values)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise HarnessError(
+                f"Cannot write to {self.path}: {error.strerror or error}. Finished answers are kept. "
+                "Free some space or fix the permissions and repeat the command, or choose another --output."
+            ) from error

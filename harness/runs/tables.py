@@ -1,0 +1,110 @@
+"""The tables of one run."""
+
+from collections.abc import Sequence
+from statistics import fmean, pstdev
+
+from harness.core.items import MAXIMS
+from harness.core.results import Cell, ColumnKind, Estimate, Run, Table
+from harness.runs.asking import describe
+from harness.runs.store import RECORDS_FILE
+
+LOW_LABEL_MASS = 0.1
+_ESTIMATE: dict[str, ColumnKind] = {"n": "count", "accuracy": "percent", "95% CI": "interval"}
+
+
+def run_tables(run: Run) -> list[Table]:
+    tables = [_accuracy(run), _templates(run), *run.analyses, _choices(run)]
+    return [table for table in tables if table and (table.rows or table.notes)]
+
+
+def item_table(run: Run) -> Table:
+    names = list(dict.fromkeys(name for item in run.scores for name in (*item.probabilities, *item.chosen)))
+    columns: dict[str, ColumnKind] = {"id": "text", "cluster": "text", "control": "count", "gold": "text"}
+    columns |= {"score": "percent", "all_correct": "count", "human": "percent"}
+    columns |= {f"group:{group}" if group in columns else group: "text" for group in run.groups}
+    columns |= {f"{prefix}:{name}": "percent" for prefix in ("chosen", "p") for name in names}
+    rows: list[list[Cell]] = [
+        [
+            *(item.id, item.cluster, item.control, item.gold, item.score, item.all_correct, item.human),
+            *("; ".join(item.groups.get(group, ())) for group in run.groups),
+            *(item.chosen.get(name, 0.0) for name in names),
+            *(item.probabilities.get(name) for name in names),
+        ]
+        for item in run.scores
+    ]
+    return Table("items", f"{run.task}: {run.model}", columns, rows)
+
+
+def maxim_profile(runs: Sequence[Run]) -> Table:
+    """One model across the tasks that have maxims. They differ in their chance level, so nothing is pooled."""
+    columns: dict[str, ColumnKind] = {"task": "text"}
+    for maxim in MAXIMS:
+        columns |= {maxim: "percent", f"{maxim} CI": "interval"}
+    rows: list[list[Cell]] = []
+    for run in runs:
+        cells = [run.groups.get("maxim", {}).get(maxim, Estimate(0, None, None)) for maxim in MAXIMS]
+        if run.complete and (chances := [cell.chance for cell in cells if cell.chance]):
+            rows.append([run.task, *(value for cell in cells for value in (cell.accuracy, cell.ci)), fmean(chances)])
+    return Table(
+        "profile", f"Accuracy by maxim: {runs[0].model if runs else ''}", columns | {"chance": "percent"}, rows
+    )
+
+
+def template_sd(run: Run) -> float | None:
+    return pstdev(cell.accuracy or 0 for cell in run.templates.values()) if run.templates else None
+
+
+def _accuracy(run: Run) -> Table:
+    cells: list[tuple[str, str, Estimate]] = [("overall", "", run.overall)]
+    cells += [(group, value, cell) for group, values in run.groups.items() for value, cell in values.items()]
+    columns: dict[str, ColumnKind] = {"group": "text", "value": "text", **_ESTIMATE, "chance": "percent"}
+    if any(cell.human is not None for *_, cell in cells):
+        columns["people"] = "percent"
+    rows = [(group, value, c.n, c.accuracy, c.ci, c.chance, c.human)[: len(columns)] for group, value, c in cells]
+    title = f"{'' if run.complete else 'INCOMPLETE '}{run.task}: {run.model} ({describe(run)})"
+    return Table("accuracy", title, columns, rows, [*_warnings(run), *run.notes])
+
+
+def _warnings(run: Run) -> list[str]:
+    warnings = []
+    if not run.complete:
+        warnings.append(
+            f"{run.counts['failed']} of {run.requests} requests failed, and their items are left out. "
+            "Do not quote these figures: repeat the command to finish the run."
+        )
+    cures = {"truncated": " Raise --max-tokens.", "too_long": " The prompt exceeds the model's context."}
+    for status, count in run.counts.items():
+        if count and status != "failed":
+            warnings.append(
+                f"{count} of {run.requests} requests ({count / run.requests:.1%}) were {status.replace('_', ' ')} and "
+                f'count as wrong.{cures.get(status, "")} See "status":"{status}" in the run\'s {RECORDS_FILE}.'
+            )
+    if run.scoring == "logits" and run.label_mass is not None and run.label_mass < LOW_LABEL_MASS:
+        warnings.append(
+            f"The labels hold only {run.label_mass:.1%} of the model's probability: left free, it would write "
+            "something else. Compare with --shots or --scoring generate."
+        )
+    return warnings
+
+
+def _templates(run: Run) -> Table | None:
+    if not run.templates:
+        return None
+    rows: list[list[Cell]] = [[name, cell.n, cell.accuracy, cell.ci] for name, cell in run.templates.items()]
+    mean = fmean(cell.accuracy or 0 for cell in run.templates.values())
+    note = f"Mean ± SD over templates: {100 * mean:.1f} ± {100 * (template_sd(run) or 0):.1f}"
+    return Table("templates", "By template", {"template": "text", **_ESTIMATE}, rows, [note])
+
+
+def _choices(run: Run) -> Table:
+    across = "template" if run.templates else "order"
+    shares = {
+        **{f"chose {role}": share for role, share in run.roles.items()},
+        f"right in every {across}": run.all_correct,
+        f"same choice in every {across}": run.same_choice,
+        **{f"answered {label}": share for label, share in run.labels.items()},
+        "probability on the labels": run.label_mass if run.scoring == "logits" else None,
+    }
+    rows = [(name, share) for name, share in shares.items() if share is not None]
+    notes = ["Tokens: " + ", ".join(f"{count:,} {kind}" for kind, count in run.usage.items())] if run.usage else []
+    return Table("choices", "Choices", {"measure": "text", "share": "percent"}, rows, notes)

@@ -1,0 +1,1 @@
+"""replies -> records -> per-item scores -> the figures of a run"""

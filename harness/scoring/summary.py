@@ -1,0 +1,192 @@
+"""Records -> per-item scores -> the figures of a run."""
+
+import platform
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import groupby
+from math import exp, fsum
+from pathlib import Path
+from typing import Any, get_args
+
+from harness.core.fingerprints import case_fingerprint
+from harness.core.items import Item, Role
+from harness.core.records import Record
+from harness.core.replies import Status
+from harness.core.requests import Job, Request
+from harness.core.results import Estimate, ItemScore, Run
+from harness.core.version import VERSION
+from harness.data.published import people
+from harness.scoring.groups import grouped, groups_of
+from harness.stats.intervals import mean_interval
+
+Asked = tuple[Request, Record]
+_LIBRARIES = ("torch", "transformers", "tokenizers", "openai", "sklearn")
+
+
+def mean(values: Iterable[float]) -> float | None:
+    values = list(values)
+    return fsum(values) / len(values) if values else None
+
+
+def estimate(scores: Sequence[ItemScore], published_human: float | None = None) -> Estimate:
+    if not scores:
+        return Estimate(0, None, None)
+    accuracy, ci = mean_interval([item.score for item in scores], [item.unit for item in scores])
+    humans = [item.human for item in scores if item.human is not None]
+    human = mean(humans) if len(humans) == len(scores) else published_human
+    return Estimate(len(scores), accuracy, ci, mean(item.chance for item in scores), human)
+
+
+def credit(request: Request, record: Record) -> float:
+    return record.shares[request.order.index(request.item.gold)]
+
+
+def label_probabilities(record: Record) -> list[float]:
+    """Probabilities renormalised over the labels; empty where the reply has none."""
+    known = [value for value in record.logprobs or () if value is not None]
+    if not known or not record.logprobs:
+        return []
+    best = max(known)
+    weights = [0.0 if value is None else exp(value - best) for value in record.logprobs]
+    total = sum(weights)
+    return [weight / total for weight in weights]
+
+
+def score_item(item: Item, asked: Sequence[Asked]) -> ItemScore:
+    names = [option.name for option in item.options]
+    chosen, probabilities = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0)
+    with_probabilities = 0
+    for request, record in asked:
+        for index, share in zip(request.order, record.shares, strict=True):
+            chosen[names[index]] += share
+        if shares := label_probabilities(record):
+            with_probabilities += 1
+            for index, share in zip(request.order, shares, strict=True):
+                probabilities[names[index]] += share
+    credits = [credit(*pair) for pair in asked]
+    return ItemScore(
+        id=item.id,
+        score=fsum(credits) / len(asked),
+        credits=credits,
+        chance=1 / len(names),
+        gold=names[item.gold],
+        chosen={name: share / len(asked) for name, share in chosen.items() if share},
+        probabilities={n: round(p / with_probabilities, 6) for n, p in probabilities.items() if with_probabilities},
+        groups=groups_of(item),
+        cluster=item.cluster,
+        control=item.control,
+        human=item.human,
+        explanation=case_fingerprint(case) if (case := asked[0][1].case) else None,
+        features=item.features,
+    )
+
+
+def summarise(
+    job: Job,
+    records: Sequence[Record],
+    model: str,
+    identity: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    seconds: Mapping[str, float],
+    folder: Path,
+) -> Run:
+    by_item = [list(pairs) for _, pairs in groupby(zip(job.requests, records, strict=True), lambda p: p[0].item.id)]
+    # Scoring an item on some of its rotations would bring position bias back in.
+    answered = [asked for asked in by_item if all(record.status != "failed" for _, record in asked)]
+    scores = [score_item(asked[0][0].item, asked) for asked in answered]
+    headline = [(score, asked) for score, asked in zip(scores, answered, strict=True) if not score.control]
+    repeated = [(score, asked) for score, asked in headline if len(asked) > 1]
+    pairs = [pair for _, asked in headline for pair in asked]
+
+    published = people(job.task.name)
+    overall = estimate([score for score, _ in headline], published.accuracy if published else None)
+    human_groups = published.groups if published else {}
+    notes = list(job.notes)
+    if published and published.groups_from_chart:
+        notes.append(f"People: {published.n} of the items; their figures by group are read from the paper's chart.")
+    if job.task.explain:
+        notes.append("An explanation is right if an embedder finds it closest to the correct reading: a rough measure.")
+        if cut := sum(record.cut_off and record.status == "ok" for record in records):
+            notes.append(f"{cut} explanations reached the token limit, and are scored as far as they got.")
+    statuses = Counter(record.status for record in records)
+    usage: Counter[str] = Counter()
+    for record in {record.key: record for record in records if record.usage}.values():
+        usage.update(record.usage)
+    return Run(
+        task=job.task.name,
+        choice_task=job.task.choice_task,
+        model=model,
+        scoring=identity.get("scoring", job.wants.scoring),
+        run_dir=str(folder),
+        complete=not statuses["failed"],
+        n=overall.n,
+        accuracy=overall.accuracy,
+        ci=overall.ci,
+        chance=overall.chance,
+        human=overall.human,
+        groups={
+            group: {value: estimate(cell, human_groups.get(group, {}).get(value)) for value, cell in cells.items()}
+            for group, cells in grouped(scores).items()
+        },
+        templates=_by_template(headline),
+        roles=_roles([asked for _, asked in headline]),
+        labels=_labels(pairs),
+        all_correct=mean(score.all_correct for score, _ in repeated),
+        same_choice=mean(_same_choice(asked) for _, asked in repeated),
+        label_mass=mean(
+            fsum(exp(value) for value in record.logprobs if value is not None) for _, record in pairs if record.logprobs
+        ),
+        requests=len(records),
+        counts={status: statuses[status] for status in get_args(Status) if status != "ok"},
+        usage=dict(usage),
+        seconds={name: round(value, 3) for name, value in seconds.items()},
+        notes=notes,
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+        settings=settings,
+        backend=identity,
+        parameters=list(
+            {str(record.parameters): record.parameters for record in records if record.parameters}.values()
+        ),
+        versions={"harness": VERSION, "python": platform.python_version()}
+        | {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules},
+        analyses=[analysis(scores) for analysis in job.task.analyses if scores],
+        scores=scores,
+    )
+
+
+def _by_template(headline: Sequence[tuple[ItemScore, Sequence[Asked]]]) -> dict[str, Estimate]:
+    if not headline or len({request.template for request, _ in headline[0][1]}) == 1:
+        return {}
+    scores: defaultdict[str, list[ItemScore]] = defaultdict(list)
+    for score, asked in headline:
+        for template, pairs in groupby(asked, lambda pair: pair[0].template):
+            scores[template].append(replace(score, score=mean(credit(*pair) for pair in pairs) or 0.0))
+    return {template: estimate(items) for template, items in scores.items()}
+
+
+def _roles(by_item: Sequence[Sequence[Asked]]) -> dict[str, float]:
+    """Only for tasks with literal options: elsewhere it would repeat the accuracy."""
+    if not any(option.role == "literal" for asked in by_item for option in asked[0][0].item.options):
+        return {}
+    totals = dict.fromkeys(get_args(Role), 0.0)
+    for asked in by_item:
+        for request, record in asked:
+            for index, share in zip(request.order, record.shares, strict=True):
+                totals[request.item.options[index].role] += share / len(asked)
+    return {role: total / len(by_item) for role, total in totals.items()}
+
+
+def _labels(pairs: Sequence[Asked]) -> dict[str, float]:
+    totals: defaultdict[str, float] = defaultdict(float)
+    for _, record in pairs:
+        for label, share in zip(record.labels, record.shares, strict=False):
+            totals[label] += share
+    return {label: total / len(pairs) for label, total in totals.items()}
+
+
+def _same_choice(asked: Sequence[Asked]) -> bool:
+    choices = {request.order[record.shares.index(1.0)] if 1.0 in record.shares else None for request, record in asked}
+    return len(choices) == 1 and None not in choices

@@ -1,0 +1,1 @@
+"""The built-in benchmarks. They use the plugin interface alone, and load as a user's tasks do."""
