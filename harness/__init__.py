@@ -1,28 +1,17 @@
-"""Measure whether language models understand implicature. docs/python.md and docs/plugins.md describe these names."""
+"""Measure whether language models understand implicature."""
 
-from harness.api import Run, evaluate, load_run
-from harness.core.errors import HarnessError, InputError, unknown
-from harness.core.fingerprints import content_id
-from harness.core.hashing import short_digest
-from harness.core.items import MAXIMS, Benchmark, Item, Option, Role, Task, Template, classes
-from harness.core.replies import Reply
-from harness.core.requests import Backend, Job, LabelScores, Message, Request, Writing
-from harness.core.results import Cell, ColumnKind, Interval, ItemScore, Table
-from harness.core.settings import Settings
-from harness.core.version import VERSION as __version__
-from harness.data.downloads import Download
-from harness.data.tables import Sheet, column_key, missing_columns, read_table, table_in
-from harness.data.text import read_text
-from harness.features.words import bare
-from harness.prompts.templates import load_template
-from harness.scoring.classes import confusion_table, f1_table
-from harness.scoring.groups import grouped
-from harness.stats.intervals import mean_interval
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "MAXIMS", "Backend", "Benchmark", "Cell", "ColumnKind", "Download", "HarnessError", "InputError", "Interval",
-    "Item", "ItemScore", "Job", "LabelScores", "Message", "Option", "Reply", "Request", "Role", "Run", "Settings",
-    "Sheet", "Table", "Task", "Template", "Writing", "__version__", "bare", "classes", "column_key", "confusion_table",
-    "content_id", "evaluate", "f1_table", "grouped", "load_run", "load_template", "mean_interval", "missing_columns",
-    "read_table", "read_text", "short_digest", "table_in", "unknown",
-]  # fmt: skip
+if TYPE_CHECKING:
+    from harness.interface import *  # noqa: F403
+    from harness.interface import __version__ as __version__
+else:  # the names load on first use, so that `harness --help` does not wait for them
+
+    def __getattr__(name: str) -> object:
+        if name not in __dir__():
+            raise AttributeError(f"module 'harness' has no attribute {name!r}")
+        return getattr(import_module("harness.interface"), name)
+
+    def __dir__() -> list[str]:
+        return ["__all__", *import_module("harness.interface").__all__]

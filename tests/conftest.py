@@ -122,8 +122,19 @@ def server(monkeypatch):
     for name in [name for name in os.environ if name.startswith("OPENAI_")]:
         monkeypatch.delenv(name)
     monkeypatch.setattr("harness.backends.api.session.FIRST_WAIT", 0.002)
+    monkeypatch.setattr("harness.backends.api.batches.FIRST_POLL", 0.002)
     with Server() as running:
         yield running
+
+
+@pytest.fixture
+def command(server):
+    return ["eval", "--task", "flip", "--model", "openai:m", "--base-url", server.url, "--format", "json"]
+
+
+@pytest.fixture
+def ask(cli, command):
+    return lambda *options: json.loads(cli.ok(*command, *options))
 
 
 @pytest.fixture(scope="session")

@@ -2,8 +2,10 @@
 
 import json
 import threading
+import time
 import zlib
 from dataclasses import dataclass, field
+from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -12,14 +14,15 @@ class Response:
     body: object = None  # None drops the connection
     status: int = 200
     headers: dict = field(default_factory=dict)
+    trickle: float = 0  # seconds for which blank lines come before the body
 
 
-def completion(content, finish="stop", logprobs=None, **message):
+def completion(content, finish="stop", logprobs=None, tokens=(10, 2), **message):
     choice = {"index": 0, "message": {"role": "assistant", "content": content, **message}, "finish_reason": finish}
     if logprobs:
         top = [{"token": token, "logprob": value} for token, value in logprobs.items()]
         choice["logprobs"] = {"content": [top[0] | {"top_logprobs": top}]}
-    return Response({"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 2}})
+    return Response({"choices": [choice], "usage": {"prompt_tokens": tokens[0], "completion_tokens": tokens[1]}})
 
 
 def error(status, message, code=None, **headers):
@@ -35,27 +38,97 @@ def steady(request):
     return completion("ABCD"[zlib.crc32(prompt_of(request).encode()) % 4])
 
 
+class BatchApi:
+    """OpenAI's files and batches. The server's script answers each request of a batch."""
+
+    def __init__(self, server):
+        self.server, self.files, self.batches, self.requests = server, {}, [], []
+        self.is_running = lambda: False
+        self.after_create = lambda batch: Response(batch)
+        self.most_queued = self.expire_after = 10**6
+
+    def upload(self, kind, content):
+        form = message_from_bytes(f"Content-Type: {kind}\r\n\r\n".encode() + content)
+        parts = {part.get_param("name", header="content-disposition"): part for part in form.get_payload()}
+        assert parts["purpose"].get_payload() == "batch"
+        return Response({"id": self.store(parts["file"].get_payload(decode=True))})
+
+    def store(self, content):
+        self.files[id := f"file-{len(self.files)}"] = content
+        return id
+
+    def create(self, order):
+        lines = [json.loads(line) for line in self.files[order["input_file_id"]].splitlines()]
+        assert len({line["custom_id"] for line in lines}) == len(lines)
+        assert {(line["method"], line["url"]) for line in lines} == {("POST", order["endpoint"])}
+        batch = order | {"id": f"batch_{len(self.batches)}", "created_at": int(time.time())}
+        if len(lines) > self.most_queued:
+            batch |= {"status": "failed", "errors": {"data": [{"code": "token_limit_exceeded", "message": "Full."}]}}
+        else:
+            batch |= self.run(lines)
+        self.batches.append(batch)
+        return self.after_create(batch | {"status": "validating"})
+
+    def run(self, lines):
+        files = {"output_file_id": [], "error_file_id": []}
+        for number, line in enumerate(lines):
+            result = {"custom_id": line["custom_id"], "response": None, "error": {"code": "batch_expired"}}
+            if number < self.expire_after:
+                self.requests.append(line["body"])
+                response = self.server.script(line["body"])
+                body = repr(response.body) if isinstance(response.body, bytes) else response.body
+                result |= {"response": {"status_code": response.status, "body": body}, "error": None}
+            good = result["response"] and result["response"]["status_code"] == 200
+            files["output_file_id" if good else "error_file_id"].insert(0, json.dumps(result) + "\n")
+        stored = {name: self.store("".join(results).encode()) for name, results in files.items() if results}
+        return stored | {"status": "expired" if len(lines) > self.expire_after else "completed"}
+
+    def get(self, path):
+        match path:
+            case ["files", id, "content"]:
+                return Response(self.files[id])
+            case ["batches"]:
+                return Response({"data": self.batches[::-1], "has_more": False})
+            case ["batches", id]:
+                batch = next(batch for batch in self.batches if batch["id"] == id)
+                return Response({"id": id, "status": "in_progress"} if self.is_running() else batch)
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def do_GET(self):
+        self.respond(self.server.batch_api.get(self.path.partition("?")[0].split("/")[2:]))
+
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(request)
+        content = self.rfile.read(int(self.headers["Content-Length"]))
         self.server.envelopes.append((self.path, dict(self.headers)))
-        response = self.server.script(request)
+        if self.path.endswith("/files"):
+            self.respond(self.server.batch_api.upload(self.headers["Content-Type"], content))
+        elif self.path.endswith("/batches"):
+            self.respond(self.server.batch_api.create(json.loads(content)))
+        else:
+            self.server.requests.append(request := json.loads(content))
+            self.respond(self.server.script(request))
+
+    def respond(self, response):
         if response.body is None:
             self.close_connection = True
             return
         body = response.body if isinstance(response.body, bytes) else json.dumps(response.body).encode()
+        blanks = int(response.trickle / 0.02)
         self.send_response(response.status)
         for name, value in {
             "Content-Type": "application/json",
-            "Content-Length": len(body),
+            "Content-Length": len(body) + blanks,
             **response.headers,
         }.items():
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
+        for _ in range(blanks):
+            self.wfile.write(b"\n")
+            time.sleep(0.02)
         self.wfile.write(body)
 
     def log_message(self, *_):
@@ -68,6 +141,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self, script=steady):
         super().__init__(("127.0.0.1", 0), Handler)
         self.script, self.requests, self.envelopes = script, [], []
+        self.batch_api = BatchApi(self)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 

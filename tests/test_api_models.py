@@ -1,5 +1,6 @@
 """Hosted models against a scripted server."""
 
+import html
 import json
 import random
 import signal
@@ -8,8 +9,10 @@ import subprocess
 import sys
 import threading
 import time
+from itertools import cycle
 from math import exp, log
 from pathlib import Path
+from urllib.parse import quote_plus
 
 import pytest
 from conftest import records_of
@@ -18,16 +21,6 @@ from scripted_server import Response, completion, error, prompt_of, steady
 from harness.backends.api.pacing import Pace
 
 KEY = "sk-test-0123456789abcdef"
-
-
-@pytest.fixture
-def command(server):
-    return ["eval", "--task", "flip", "--model", "openai:m", "--base-url", server.url, "--format", "json"]
-
-
-@pytest.fixture
-def ask(cli, command):
-    return lambda *options: json.loads(cli.ok(*command, *options))
 
 
 def everything_written():
@@ -140,12 +133,13 @@ def test_parameters_adapt_to_the_servers_errors_and_are_recorded(ask, server):
             return error(400, "Unsupported parameter: 'max_tokens' is not supported. Use 'max_completion_tokens'.")
         if "temperature" in request:
             return error(400, "Unsupported value: 'temperature' does not support 0 with this model.")
-        if request["max_completion_tokens"] > 1500:
-            return error(400, "This model's maximum context length is 2048 tokens (4096 in the completion).")
         return steady(request)
 
     server.script = reasoning_model
-    assert ask("--limit", 5, "--retries", 0)["parameters"] == [{"model": "m", "max_completion_tokens": 1024}]
+    assert ask("--limit", 5, "--retries", 0)["parameters"] == [{"model": "m", "max_completion_tokens": 4096}]
+
+
+MISTRAL = [{"type": "thinking", "thinking": [{"type": "text", "text": "Answer: A"}]}, {"type": "text", "text": "B"}]
 
 
 @pytest.mark.parametrize(
@@ -153,25 +147,25 @@ def test_parameters_adapt_to_the_servers_errors_and_are_recorded(ask, server):
     [
         (completion(None, "length"), "truncated", None, None),
         (completion("<think>Answer: A"), "truncated", None, "Answer: A"),
-        (completion("B", "length"), "ok", "B", None),
+        (completion("Answer: B", "length"), "truncated", None, None),
+        (completion("Answer: B", "model_length"), "truncated", None, None),
+        (error(400, "Could not finish the message because max_tokens was reached."), "truncated", None, None),
         (completion(None, refusal="Answer: A"), "refused", None, None),
-        (completion("", "content_filter"), "refused", None, None),
-        (error(400, "filtered", "content_filter"), "refused", None, None),
-        (error(400, "Too long", "context_length_exceeded"), "too_long", None, None),
-        (completion("Hmm.", reasoning="Answer: A"), "unparsed", None, "Answer: A"),
+        (completion("B", reasoning="Answer: A"), "ok", "B", "Answer: A"),
         (completion("B", reasoning_content="Answer: A"), "ok", "B", "Answer: A"),
         (completion("<think>Answer: A</think>B"), "ok", "B", "Answer: A"),
+        (completion(MISTRAL), "ok", "B", "Answer: A"),
         (completion([{"type": "text", "text": "B. \ud83d"}]), "ok", "B", None),
     ],
 )
-def test_kinds_of_reply(ask, server, response, status, prediction, reasoning):
+def test_what_the_model_itself_did_under_the_users_limit_is_kept(ask, server, response, status, prediction, reasoning):
     server.script = lambda _: response
-    summary = ask("--limit", 1)
+    summary = ask("--limit", 1, "--max-tokens", 9)
     record = records_of(summary)[0]
     assert (record["status"], record["prediction"], record["reasoning"]) == (status, prediction, reasoning)
     assert summary["accuracy"] == (0.25 if prediction else 0)
     assert summary["counts"].get(status, 4) == 4
-    assert records_of(ask("--limit", 1))[0] == record
+    assert records_of(ask("--limit", 1, "--max-tokens", 9))[0] == record
     assert len(server.requests) == 4
 
 
@@ -179,10 +173,11 @@ def test_a_changed_reader_rescores_stored_replies(cli, command, ask, server, mon
     server.script = lambda _: completion("the second one")
     table = cli.ok(*command, "--limit", 2, "--format", "table")
     assert "8 of 8 requests (100.0%) were unparsed" in table
+    assert "8 of 8 requests (100.0%) needed a follow-up" in table
     assert "records.jsonl" in table
-    monkeypatch.setattr("harness.scoring.marking.read_answer", lambda *_: "B")
+    monkeypatch.setattr("harness.scoring.marking.read_follow_up", lambda *_: "B")
     assert records_of(ask("--limit", 2))[0]["prediction"] == "B"
-    assert len(server.requests) == 8
+    assert len(server.requests) == 16
 
 
 def test_reason_first_asks_for_a_final_answer_line(ask, server):
@@ -208,7 +203,18 @@ def test_without_a_chat_template_the_completions_route_is_used(ask, server):
 
 
 @pytest.mark.parametrize(
-    "response", [completion("A"), error(400, "logprobs is not supported"), completion("<think>", logprobs={"A": -30})]
+    "response",
+    [
+        completion("A"),
+        error(400, "logprobs is not supported"),
+        error(403, "You are not allowed to request logprobs from this model"),
+        completion("A", logprobs={"A": 0, "B": -9999.0, "C": -9999.0}),
+        completion("<think>", logprobs={"A": -30}),
+        completion(None, "length", {"<think>": -0.01, "A": -9}, reasoning=""),
+        completion("", "length", {"<|channel|>": -0.01, "A": -9}),
+        completion("◁think▷", "length", {"◁think▷": -0.01, "A": -9}),
+        error(400, "Could not finish the message because max_tokens was reached."),
+    ],
 )
 def test_a_server_without_usable_logprobs_is_an_error(cli, command, server, response):
     server.script = lambda _: response
@@ -282,3 +288,73 @@ def test_an_api_run_never_imports_torch(cli, command):
         "import sys; from harness.cli import main; assert main(sys.argv[1:]) == 0; assert 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script, *command, "--limit", "1"], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("escape", [html.escape, quote_plus, json.dumps, lambda key: html.escape(html.escape(key))])
+def test_a_secret_stays_out_however_the_server_escapes_it(cli, command, server, monkeypatch, escape):
+    monkeypatch.setenv("MINE", key := "sk-a&b<c>'d\"e/f+0123456789")
+    numeric = "".join(f"&#{ord(character)};" for character in key)
+    page = Response(f"<p>Bad request: {'x' * 270} {escape(key)} {numeric}</p>".encode(), 400)
+    echoes = iter([page, error(400, escape(key)), completion(f"Answer: A. {escape(key)} {numeric}")])
+    server.script = lambda request: next(echoes, None) or steady(request)
+    outcome = cli(*command, "--limit", 1, "--api-key-env", "MINE")
+    written = outcome.out + outcome.err + everything_written()
+    assert "[redacted]" in written
+    assert not any(part in written for part in ("sk-a", "0123456789", "&#115;"))
+
+
+def test_requests_that_share_a_prefix_go_out_together(cli, server, public_data):
+    server.script = lambda _: completion("yes")
+    cli.eval("george-mamidi", "openai:m", "--base-url", server.url, "--limit", 5, "--shots", 1, "--concurrency", 1)
+    prompts = list(map(prompt_of, server.requests))
+    assert len(prompts) == 30
+    assert prompts == sorted(prompts)
+
+
+@pytest.fixture
+def twins(cli):
+    """Two items with one prompt."""
+    Path("twins.csv").write_text(
+        "id,context,utterance,implicature\n1,Tea?,Please.,yes\n2,Tea?,Please.,yes\n3,Go?,Hm.,no"
+    )
+    return "--data", "twins.csv"
+
+
+@pytest.mark.parametrize(
+    ("options", "takes_temperature", "asked"),
+    [([], True, [2, 0]), (["--temperature", 1], True, [3, 3]), ([], False, [3, 3]), (["--samples", 4], True, [12, 12])],
+)
+def test_only_replies_that_are_not_sampled_are_shared(cli, server, twins, options, takes_temperature, asked):
+    answered = []
+
+    def script(request):
+        if "temperature" in request and not takes_temperature:
+            return error(400, "'temperature' does not support 0 with this model.")
+        answered.append(request)
+        return completion(f"Yes, for reason {len(answered)}.")
+
+    server.script, texts = script, set()
+    for seed, expected in zip((0, 1, 0), [*asked, 0], strict=True):
+        before = len(answered)
+        summary = cli.eval("custom", "openai:m", "--base-url", server.url, *twins, "--seed", seed, *options)
+        texts |= {record["text"] for record in records_of(summary)}
+        assert len(answered) - before == expected
+    assert len(texts) == sum(asked)
+
+
+def test_samples_are_averaged_and_more_of_them_build_on_fewer(cli, command, ask, server):
+    letters = cycle("AB")
+    server.script = lambda _: completion(next(letters))
+    summary = ask("--limit", 1, "--samples", 2, "--concurrency", 1)
+    assert (summary["requests"], summary["labels"]["A"], summary["accuracy"]) == (8, 0.5, 0.25)
+    assert {request["temperature"] for request in server.requests} == {1}
+    assert "6 samples" in cli.ok(*command, "--limit", 1, "--samples", 6, "--format", "table")
+    assert len(server.requests) == 24
+    assert "every sample would be the same" in cli.error(*command, "--samples", 2, "--temperature", 0)
+
+
+def test_a_local_models_samples_differ_between_items_and_repeat_with_the_seed(cli, tiny, twins):
+    options = (*twins, "--samples", 2, "--max-tokens", 6)
+    first, second = ([r["text"] for r in records_of(cli.eval("custom", tiny, *options, "--output", o))] for o in "ab")
+    assert first == second
+    assert len(set(first)) == 6

@@ -36,7 +36,7 @@ def reply(request):
         "wise": item.options[item.gold].text,
         "literal": f"{item.options[1].text}!",
         "hostile": HOSTILE,
-        "mute": " ",
+        "mute": "...",
     }
     return completion(texts[request["model"]])
 
@@ -129,7 +129,7 @@ def test_judges_resume_stand_side_by_side_and_leave_unreadable_verdicts_ungraded
     server.script = lambda request: verdict(request) if len(server.requests) != 5 else error(500, "oops")
     assert "incomplete" in cli.error(*command, "openai:strict", status=1)
     cli.ok(*command, "openai:strict")
-    assert len(server.requests) == 2 * 48 + 1
+    assert len(server.requests) == 2 * (48 + 16) + 1  # each unreadable verdict has a follow-up
     assert not any("hostile" in prompt_of(request) for request in server.requests)
     assert re.search(rf"\n(==\w+==)\n{re.escape(HOSTILE)}\n\1\n", prompt_of(server.requests[-1]))
 
@@ -247,3 +247,12 @@ def test_alpha_matches_krippendorffs_worked_example():
     units = [[1, 1, 1], [2, 2, 3, 2], [3] * 4, [3] * 4, [2] * 4, [1, 2, 3, 4], [4] * 4, [1, 1, 2, 1], [2] * 4]
     assert ordinal_alpha([*units, [5, 5, 5], [1, 1], [3]]) == pytest.approx(0.815, abs=0.0005)
     assert ordinal_alpha([[3, 3], [3, 3]]) is None
+
+
+def test_a_judge_is_asked_what_it_graded_and_its_dry_run_counts_what_is_left(cli, server, explain):
+    command = ("judge", explain("wise", limit=2), "--model", "openai:j", "--base-url", server.url, "--price", "1,1")
+    server.script = lambda r: completion("2" if len(r["messages"]) > 1 else "Score: 2. To score 4, it needs more.")
+    assert json.loads(cli.ok(*command, "--dry-run", "--format", "json"))["requests"] == 6
+    assert "6 of 6 verdicts needed a follow-up" in cli(*command).err
+    assert means(tables(cli, *command)["ratings"]) == [2] * 3
+    assert json.loads(cli.ok(*command, "--dry-run", "--format", "json"))["requests"] == 0

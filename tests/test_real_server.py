@@ -1,36 +1,71 @@
-"""Hosted models against `transformers serve`, with a real model."""
+"""Hosted models against `transformers serve` and llama-server, with a real model."""
 
+import json
+import os
+import shutil
 import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
+from math import exp
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
-from conftest import records_of
+from conftest import out_of_reach, records_of
 
 
-@pytest.fixture(scope="module")
-def url(smol, tmp_path_factory):
+@contextmanager
+def serving(folder, *command):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        address = free.getsockname()
-    log = tmp_path_factory.mktemp("serve") / "log"
-    options = ["--host", address[0], "--port", str(address[1]), "--dtype", "float32", "--device", "cpu"]
-    with log.open("w") as output:
-        command = [Path(sys.executable).with_name("transformers"), "serve", smol, *options]
-        process = subprocess.Popen(command, stdout=output, stderr=output)
+        host, port = free.getsockname()
+    with (log := folder / "log").open("w") as output:
+        process = subprocess.Popen(
+            [*map(str, command), "--host", host, "--port", str(port)], stdout=output, stderr=output
+        )
     try:
         for _ in range(1200):
             assert process.poll() is None, log.read_text()
-            with socket.socket() as probe:
-                if probe.connect_ex(address) == 0:
-                    break
+            with suppress(OSError), urlopen(f"http://{host}:{port}/health"):
+                break
             time.sleep(0.1)
-        yield f"http://{address[0]}:{address[1]}/v1"
+        yield f"http://{host}:{port}/v1"
     finally:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def url(smol, tmp_path):
+    program = Path(sys.executable).with_name("transformers")
+    with serving(tmp_path, program, "serve", smol, "--dtype", "float32", "--device", "cpu") as address:
+        yield address
+
+
+@pytest.fixture
+def llama_server(smol, tmp_path):
+    from gguf_model import write_gguf
+
+    if not (program := shutil.which(os.environ.get("HARNESS_LLAMA_SERVER", "llama-server"))):
+        out_of_reach("llama-server is not on the PATH")
+    write_gguf(smol, model := tmp_path / "model.gguf")
+    options = ["--ctx-size", 512, "--parallel", 1, "--threads", 1, "--cache-type-k", "f32", "--cache-type-v", "f32"]
+    with serving(tmp_path, program, "--model", model, *options) as address:
+        yield address
+    model.unlink()
+
+
+def test_logits_from_llama_server_equal_the_local_ones_and_its_context_is_no_score(cli, smol, llama_server):
+    served = cli.eval("flip", "openai:smol", "--base-url", llama_server, "--scoring", "logits", "--limit", 3)
+    local = cli.eval("flip", smol, "--device", "cpu", "--limit", 3)
+    for theirs, ours in zip(records_of(served), records_of(local), strict=True):
+        assert theirs["prediction"] == ours["prediction"]
+        assert list(map(exp, theirs["logprobs"])) == pytest.approx(list(map(exp, ours["logprobs"])), abs=0.005)
+    command = ("eval", "--task", "flip", "--model", "openai:smol", "--base-url", llama_server, "--format", "json")
+    outcome = cli(*command, "--limit", 1, "--shots", 8)
+    assert (outcome.status, json.loads(outcome.out)["counts"]["too_long"]) == (1, 4)
 
 
 def test_both_benchmarks_run_end_to_end_and_logits_are_refused(cli, smol, url, public_data):
@@ -39,7 +74,7 @@ def test_both_benchmarks_run_end_to_end_and_logits_are_refused(cli, smol, url, p
         summary = cli.eval(task, f"openai:{smol}", *served)
         local = cli.eval(task, smol, *served[2:], "--scoring", "generate", "--device", "cpu")
         assert summary["complete"]
-        assert summary["usage"]["input"] == local["usage"]["input"]
+        assert [r["usage"]["input"] for r in records_of(summary)] == [r["usage"]["input"] for r in records_of(local)]
         assert [r["text"].strip() for r in records_of(summary)] == [r["text"].strip() for r in records_of(local)]
     command = ("eval", "--task", "flip", "--model", f"openai:{smol}", *served, "--scoring", "logits")
     assert "ignores logprobs" in cli.error(*command, status=1)

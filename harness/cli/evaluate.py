@@ -5,12 +5,11 @@ import json
 import logging
 from collections.abc import Sequence
 
+from harness.cli.dry_run import DRY_RUN_HELP, print_plan
 from harness.cli.options import Commands, add_sections, add_setting, settings_from
 from harness.core.errors import Unsuited
-from harness.core.requests import Backend, Job
 from harness.core.results import Run
 from harness.core.settings import HOSTED, ITEMS, LOCAL, PROMPTS, REPLIES
-from harness.formats.tables import printable
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +33,7 @@ def add_commands(commands: Commands) -> None:
     )
     add_setting(parser, "output")
     add("--format", choices=("table", "json"), default="table", help="json prints one line per task and model")
-    add("--dry-run", action="store_true", help="show the first prompt and the number of requests")
+    add("--dry-run", action="store_true", help=DRY_RUN_HELP)
     add_sections(parser, ITEMS, PROMPTS, REPLIES, LOCAL, HOSTED)
 
 
@@ -52,7 +51,7 @@ def evaluate(options: argparse.Namespace) -> int:
     status, runs = 0, []
     for number, evaluation in enumerate(experiment.evaluations(), 1):
         if options.dry_run:
-            _print_plan(evaluation.job, evaluation.backend, options.format)
+            print_plan(evaluation, options.format)
             continue
         try:
             runs.append(evaluation.run())
@@ -76,19 +75,6 @@ def _print_profile(runs: Sequence[Run], style: str) -> None:
 
     if style == "table" and len((profile := maxim_profile(runs)).rows) > 1:
         print_tables([profile])
-
-
-def _print_plan(job: Job, backend: Backend, style: str) -> None:
-    from harness.prompts.planning import rough_tokens
-
-    prompt, items, requests = backend.preview(job), len(job.items), len(job.requests)
-    tokens = sum(rough_tokens(request.prompt) for request in job.requests)
-    if style == "json":
-        sizes = {"items": items, "requests": requests, "estimated_input_tokens": tokens}
-        print(json.dumps({"task": job.task.name, "model": backend.name, **sizes, "prompt": prompt}))
-    else:
-        heading = f"{job.task.name} on {backend.name}: {items:,} items, {requests:,} requests"
-        print(printable(f"{heading}, roughly {tokens:,} input tokens. The first prompt:\n\n{prompt}\n"))
 
 
 def _print_run(run: Run, style: str) -> None:

@@ -55,6 +55,13 @@ def _pairs(text: str) -> dict[str, str]:
     return {ours.strip(): yours.strip() for ours, _, yours in pairs}
 
 
+def _amounts(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(float(amount.removeprefix("$")) for amount in _names(text))
+    except ValueError:
+        raise argparse.ArgumentTypeError("write two amounts, such as 2.5,10") from None
+
+
 def _json_object(text: str) -> dict[str, Any]:
     try:
         return {**json.loads(text)}
@@ -65,6 +72,7 @@ def _json_object(text: str) -> dict[str, Any]:
 _READERS: dict[object, Callable[[str], object]] = {
     int: int,
     float: float,
+    tuple[float, float]: _amounts,
     Sequence[str]: _names,
     Mapping[str, str]: _pairs,
     Mapping[str, Any]: _json_object,

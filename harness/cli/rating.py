@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from harness.cli.dry_run import DRY_RUN_HELP, print_plan
 from harness.cli.options import Commands, add_sections, settings_from
 from harness.cli.output import print_as
 from harness.core.errors import InputError
@@ -13,6 +14,7 @@ from harness.core.settings import HOSTED, LOCAL, REPLIES
 def add_commands(commands: Commands) -> None:
     judging = commands.add_parser("judge", help="have a model rate explanations")
     judging.add_argument("--model", required=True, help="the judge: a Hugging Face name or folder, or openai:NAME")
+    judging.add_argument("--dry-run", action="store_true", help=DRY_RUN_HELP)
     add_sections(judging, REPLIES, LOCAL, HOSTED)
 
     rating = commands.add_parser("rate", help="make a form for people to rate explanations, or import their ratings")
@@ -35,6 +37,10 @@ def judge(options: argparse.Namespace) -> None:
 
     runs = _runs(options)
     experiment = judging(runs, options.model, settings_from(options))
+    if options.dry_run:
+        for evaluation in experiment.evaluations():
+            print_plan(evaluation, options.format)
+        return
     judge(runs, experiment)
     if experiment.leads:
         show_ratings(options)

@@ -22,6 +22,10 @@ class Unsuited(InputError):
     """This model cannot take this task, though it may take the others."""
 
 
+class Halt(HarnessError):
+    """Asking more would waste money. What has been answered makes an incomplete run."""
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     names = list(known)
     close = get_close_matches(name, names, n=1)
@@ -29,6 +33,6 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(f"Unknown {what} {name!r}.{guess} Choose from: {', '.join(names)}.")
 
 
-def first_line(error: BaseException) -> str:
+def first_line(error: BaseException, longest: int | None = 300) -> str:
     """A library's error, short enough to quote in one of ours."""
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:300]
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:longest]

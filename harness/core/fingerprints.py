@@ -69,6 +69,11 @@ def request_key(backend_digest: str, request: Request) -> str:
     return digest(backend_digest, _asked(request), request.labels)
 
 
+def sample_key(key: str, request: Request, seed: int) -> str:
+    """A sampled reply belongs to one request under one seed, though others may have the same prompt."""
+    return digest(key, request.item.id, request.template, request.order, request.sample, seed)
+
+
 def with_revision(identity: Mapping[str, Any], revision: int) -> dict[str, Any]:
     """A backend raises its revision when a fix changes its answers. The first is unwritten."""
     return {**identity, "revision": revision} if revision > 1 else dict(identity)
@@ -87,7 +92,8 @@ def templates_fingerprint(templates: Iterable[Template]) -> str:
 def checksum(key: str, reply: Reply, similarities: Sequence[float] | None) -> str:
     """Covers what the model said, so that an edited record is asked again rather than believed."""
     status = "ok" if reply.status in ("unparsed", "truncated") else reply.status  # marking decides among these
-    return short_digest(key, status, reply.logprobs, reply.text, reply.cut_off, *similarities or ())
+    follow_up = [checksum(key, reply.follow_up, None)] if reply.follow_up else []
+    return short_digest(key, status, reply.logprobs, reply.text, reply.cut_off, *similarities or (), *follow_up)
 
 
 def _options(options: Sequence[Option]) -> list[_Option]:

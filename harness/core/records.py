@@ -23,6 +23,7 @@ class Record(Reply):
 
     item_id: str
     template: str
+    sample: int = 0
     labels: Sequence[str]
     options: Sequence[str]  # the text behind each label
     shares: Sequence[float]  # how the choice falls on the labels: a tie is split, no answer is all zeros
@@ -30,6 +31,7 @@ class Record(Reply):
     gold: str | None
     similarities: Sequence[float] | None = None  # of a free explanation to each option
     case: Case | None = None
+    format_version: int = 1
     key: str
     checksum: str
 

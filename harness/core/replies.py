@@ -1,6 +1,7 @@
 """What comes back from a backend: scores, text or a failure."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,13 +9,16 @@ from typing import Any, Literal
 Fault = Literal["refused", "too_long", "failed"]
 Status = Literal["ok", "unparsed", "refused", "truncated", "too_long", "failed"]
 Sent = str | Sequence[Mapping[str, Any]]  # a text, or messages
+Usage = Mapping[str, int]  # tokens by kind: input and output, and of those the cached and the reasoning ones
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _Exchange:
     prompt: Sent | None = None  # what was really sent, if not the request's own text
     parameters: Mapping[str, Any] | None = None
-    usage: Mapping[str, int] | None = None
+    usage: Usage | None = None
+    earlier_usage: Usage | None = None  # of tries that were paid for, and then given up
+    cost: float | None = None  # in US dollars, of all tries
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +32,7 @@ class Text(_Exchange):
     text: str | None  # None if the model never got past its reasoning
     reasoning: str | None = None
     cut_off: bool = False  # the token limit ended the reply
+    follow_up: "Outcome | None" = None  # its reply when asked which answer this text gives
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,11 +57,28 @@ class Reply:
     reasoning: str | None = None
     cut_off: bool = False
     parameters: Mapping[str, Any] | None = None
-    usage: Mapping[str, int] | None = None
+    usage: Usage | None = None
+    earlier_usage: Usage | None = None
+    cost: float | None = None
     error: str | None = None
+    follow_up: "Reply | None" = None
+
+    @property
+    def is_rejection(self) -> bool:
+        """Whether a server turned the request down, which says nothing of the model and may be otherwise tomorrow."""
+        if self.follow_up:
+            return self.follow_up.is_rejection
+        by_the_model = self.status == "refused" and self.text and not self.error
+        return self.status in ("refused", "too_long") and bool(self.error or self.parameters) and not by_the_model
+
+    @property
+    def all_usage(self) -> Usage:
+        return added(self.usage, self.earlier_usage, self.follow_up.all_usage if self.follow_up else None)
 
     def outcome(self) -> Outcome:
-        exchange: dict[str, Any] = {"prompt": self.prompt, "parameters": self.parameters, "usage": self.usage}
+        exchange = _exchange_of(self)
+        if self.follow_up:  # the status is then the follow-up's
+            return Text(self.text, self.reasoning, self.cut_off, self.follow_up.outcome(), **exchange)
         if self.status in ("refused", "too_long", "failed"):
             return Failure(self.status, self.error, self.text, **exchange)
         if self.logprobs is None or not len(self.logprobs):
@@ -69,12 +91,36 @@ class Reply:
 
 def flat(outcome: Outcome) -> dict[str, Any]:
     """The fields of the Reply that has this outcome."""
-    fields = {"prompt": outcome.prompt, "parameters": outcome.parameters, "usage": outcome.usage}
+    fields = _exchange_of(outcome)
     match outcome:
         case Scores():
             return fields | {"status": "ok", "logprobs": outcome.logprobs, "continuations": outcome.continuations}
         case Text():
             written = {"text": outcome.text, "reasoning": outcome.reasoning, "cut_off": outcome.cut_off}
-            return fields | {"status": "ok"} | written
+            return (
+                fields | written | {"status": "ok", "follow_up": outcome.follow_up and Reply(**flat(outcome.follow_up))}
+            )
         case Failure():
             return fields | {"status": outcome.status, "error": outcome.error, "text": outcome.text}
+
+
+def added(*usages: Usage | None) -> Usage:
+    total: Counter[str] = Counter()
+    for usage in usages:
+        total.update(usage)
+    return dict(total)
+
+
+def token_limit(parameters: Mapping[str, Any] | None) -> int | None:
+    limit = parameters and (parameters.get("max_completion_tokens") or parameters.get("max_tokens"))
+    return limit if isinstance(limit, int) else None
+
+
+def _exchange_of(reply: Reply | Outcome) -> dict[str, Any]:
+    return {
+        "prompt": reply.prompt,
+        "parameters": reply.parameters,
+        "usage": reply.usage,
+        "earlier_usage": reply.earlier_usage,
+        "cost": reply.cost,
+    }

@@ -40,6 +40,11 @@ def plain_text(messages: Sequence[Message]) -> str:
     return "\n\n".join(message["content"] for message in messages)
 
 
+def rough_tokens(text: str) -> int:
+    """About four bytes of UTF-8 make a token, in English and in Chinese."""
+    return len(text.encode()) // 4 + 1
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
     item: Item
@@ -48,6 +53,7 @@ class Request:
     wants: Wants
     labels: tuple[str, ...]  # none for a free explanation
     order: Order
+    sample: int = 0  # with --samples, which of the repeats this is
 
     @property
     def prompt(self) -> str:
@@ -56,7 +62,7 @@ class Request:
     @property
     def slot(self) -> tuple[object, ...]:
         """Tells the requests of a job apart, even where their prompts are equal."""
-        return self.item.id, self.template, self.order
+        return self.item.id, self.template, self.order, self.sample
 
     @property
     def options(self) -> list[str]:
@@ -74,7 +80,7 @@ class Job:
     language: str
     items: Sequence[Item]
     templates: Sequence[Template]
-    wants: Wants  # what each of its requests wants
+    wants: Wants  # what each request wants at first; a second try may want more tokens
     requests: Sequence[Request]
     notes: Sequence[str] = ()
 
@@ -113,3 +119,11 @@ class Unloadable(Protocol):
     """A backend that can give its memory back before the next model loads."""
 
     def unload(self) -> None: ...
+
+
+@runtime_checkable
+class Extendable(Protocol):
+    """A backend that follows each request's own `max_tokens`, so that a reply that was cut off can get more room."""
+
+    def token_limits(self, job: Job) -> Sequence[int]:
+        """The limits to try in turn, from its default up. None if the user has set one."""

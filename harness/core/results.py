@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 FORMAT_VERSION = 2
+MOST_LOST = 0.05  # the share of its requests that a ranked run may lose to limits
 
 Interval = tuple[float, float]
 Cell = str | int | float | Interval | None
@@ -84,7 +85,11 @@ class Run:
     label_mass: float | None
     requests: int
     counts: Mapping[str, int]
+    lost: int = 0  # requests that were too long, cut off, or stopped by a server's filter
+    left_out: int = 0  # of those, the ones that a server turned down: their items are not scored
+    follow_ups: int = 0
     usage: Mapping[str, int]
+    cost: float | None = None  # in US dollars
     seconds: Mapping[str, float]
     notes: Sequence[str]
     date: str
@@ -98,6 +103,10 @@ class Run:
     @property
     def overall(self) -> Estimate:
         return Estimate(self.n, self.accuracy, self.ci, self.chance, self.human)
+
+    @property
+    def lost_too_many(self) -> bool:
+        return self.lost > MOST_LOST * self.requests
 
     @property
     def path(self) -> Path:

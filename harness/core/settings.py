@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from math import inf
 from numbers import Real
 from pathlib import Path
 from types import UnionType
@@ -76,7 +77,12 @@ class AskingSettings:
     max_tokens: Annotated[int | None, About(REPLIES, "longest written reply, reasoning included", "N", at_least=1)] = (
         None
     )
-    temperature: Annotated[float | None, About(REPLIES, "for written replies (default 0)", "T", at_least=0)] = None
+    temperature: Annotated[
+        float | None, About(REPLIES, "for written replies (default 0, or 1 with --samples)", "T", at_least=0)
+    ] = None
+    samples: Annotated[
+        int, About(REPLIES, "sampled replies to each request (default {})", "N", at_least=1, label="{} samples")
+    ] = 1
     reasoning_effort: Annotated[str | None, About(HOSTED, "such as low, medium or high", "LEVEL")] = None
 
 
@@ -95,8 +101,13 @@ class ModelSettings:
     ] = None
     concurrency: Annotated[int, About(HOSTED, "requests in flight (default {})", "N", at_least=1)] = 32
     requests_per_minute: Annotated[float | None, About(HOSTED, "a cap on the rate", "N", above=0)] = None
-    timeout: Annotated[float, About(HOSTED, "for one request (default {})", "SECONDS", above=0)] = 120
+    timeout: Annotated[float, About(HOSTED, "for one whole reply (default {})", "SECONDS", above=0)] = 120
     retries: Annotated[int, About(HOSTED, "for one request (default {})", "N", at_least=0)] = 12
+    batch: Annotated[bool, About(HOSTED, "use the Batch API: half the price, and replies within a day")] = False
+    price: Annotated[
+        tuple[float, float] | None,
+        About(HOSTED, "US dollars per million input and output tokens (default: the list price)", "IN,OUT"),
+    ] = None
     extra_body: Annotated[Mapping[str, Any], About(HOSTED, "further fields for each request", "JSON")] = field(
         default_factory=dict
     )
@@ -105,12 +116,20 @@ class ModelSettings:
 @dataclass(frozen=True, kw_only=True)
 class Settings(ModelSettings, AskingSettings, ItemSettings):
     output: Annotated[PathName, About("output", "where runs are stored (default {})", "DIR")] = "results"
+    max_cost: Annotated[
+        float | None, About(HOSTED, "stop when this command has spent so many US dollars", "USD", above=0)
+    ] = None
 
     def __post_init__(self) -> None:
         for setting in SETTINGS.values():
             setting.check(getattr(self, setting.name))
         if self.prompt == REASON_FIRST and self.scoring == "logits":
             raise InputError(f"--prompt {REASON_FIRST} needs a written reply. Leave out --scoring logits.")
+        if self.samples > 1 and (self.scoring == "logits" or self.temperature == 0):
+            cause = "--scoring logits" if self.scoring == "logits" else "--temperature 0"
+            raise InputError(f"With {cause}, every sample would be the same. Leave that out, or --samples.")
+        if self.price is not None and not _is_price(self.price):
+            raise InputError("--price takes two amounts, for a million input and output tokens, such as 2.5,10.")
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
@@ -122,7 +141,7 @@ class Settings(ModelSettings, AskingSettings, ItemSettings):
         return replace(self, **{own.name: getattr(model, own.name) for own in fields(ModelSettings)})
 
     def scoring_or(self, usual: Scoring) -> Scoring:
-        return self.scoring or ("generate" if self.prompt == REASON_FIRST else usual)
+        return self.scoring or ("generate" if self.prompt == REASON_FIRST or self.samples > 1 else usual)
 
 
 @dataclass(frozen=True)
@@ -149,7 +168,9 @@ class Setting:
         if int in self.types or float in self.types:
             whole = int in self.types
             is_number = type(value) is int or (not whole and isinstance(value, Real))
-            if not (is_number and (least is None or value >= least) and (above is None or value > above)):
+            if not (
+                is_number and value < inf and (least is None or value >= least) and (above is None or value > above)
+            ):
                 bound = f"{least} or more" if above is None else f"above {above}"
                 raise InputError(f"{self.flag} must be {'a whole number, ' * whole}{bound}, not {value!r}.")
         elif self.words:
@@ -159,6 +180,11 @@ class Setting:
         """A file goes by its name, so that runs do not reveal where it lies."""
         value = getattr(settings, self.name)
         return Path(value).name if value and os.PathLike[str] in self.types else value
+
+
+def _is_price(price: object) -> bool:
+    amounts = price if isinstance(price, tuple | list) else ()
+    return len(amounts) == 2 and all(isinstance(amount, int | float) and 0 <= amount < inf for amount in amounts)
 
 
 def _declared(name: str, annotation: Any, default: object) -> Setting:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +42,11 @@ def show(cell: Cell, kind: ColumnKind) -> str:
     if kind == "p":
         return "<0.001" if cell < 0.001 else f"{cell:.3f}"
     return f"{cell:,.0f}" if kind == "count" else f"{cell:z.3f}"
+
+
+def dollars(amount: float) -> str:
+    """With two significant digits where cents would hide a small amount."""
+    return f"${amount:,.{max(2, 1 - math.floor(math.log10(amount))) if amount > 0 else 2}f}"
 
 
 def headers(table: Table) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import get_args
 
 from harness.core.errors import InputError, unknown
@@ -59,11 +60,16 @@ def plan(task: Task, benchmark: Benchmark, settings: Settings, scoring: Scoring)
         items = [item for item in items if item.id in sample]
 
     orders = settings.orders or benchmark.orders
-    if any(map(lists_options, templates)) and sum(count_orders(item, orders) for item in items) > MAX_REQUESTS:
-        raise InputError(f"That is over the limit of {MAX_REQUESTS:,} requests. Lower --orders or set --limit.")
     wants = _wants(task, benchmark, settings, scoring)
+    samples = settings.samples if isinstance(wants, Writing) else 1
+    shown = sum(count_orders(item, orders) for item in items) if any(map(lists_options, templates)) else len(items)
+    if shown * samples > MAX_REQUESTS:
+        cure = "Lower --orders or --samples, or set --limit."
+        raise InputError(f"That is over the limit of {MAX_REQUESTS:,} requests. {cure}")
     renderers = [Renderer(template, language, shots, settings.seed, wants, task.explain) for template in templates]
     requests = [request for item in items for renderer in renderers for request in renderer.requests(item, orders)]
+    if samples > 1:
+        requests = [replace(request, sample=sample) for request in requests for sample in range(samples)]
     return Job(task, benchmark, settings, language, items, templates, wants, requests, [*benchmark.notes, *notes])
 
 
@@ -88,15 +94,12 @@ def item_texts(job: Job) -> Iterator[ItemText]:
         )
 
 
-def rough_tokens(text: str) -> int:
-    """About four bytes of UTF-8 make a token, in English and in Chinese."""
-    return len(text.encode()) // 4 + 1
-
-
 def _wants(task: Task, benchmark: Benchmark, settings: Settings, scoring: Scoring) -> Wants:
     if scoring == "logits" and not task.explain:
         return LabelScores(benchmark.bare_labels)
-    return Writing(settings.max_tokens, settings.temperature or 0.0, settings.prompt == REASON_FIRST)
+    return Writing(
+        settings.max_tokens, settings.temperature or float(settings.samples > 1), settings.prompt == REASON_FIRST
+    )
 
 
 def _check_items(task: Task, benchmark: Benchmark) -> None:

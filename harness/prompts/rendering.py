@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice, permutations, zip_longest
 from math import factorial
 from typing import Literal
@@ -69,6 +70,14 @@ def separator_after(prompt: str) -> str:
     """What stands between a plain prompt and its answer. Chinese text and punctuation take no space."""
     last = prompt[-1:]
     return "" if last.isspace() or "\u3000" <= last <= "\u9fff" or "\uff00" <= last <= "\uffef" else " "
+
+
+def follow_up(request: Request, reply: str, language: str) -> Request:
+    """Asks the model which answer its own reply gives. That is a matter of fact, so it is not sampled."""
+    question = prompt_part("follow-up", language).format(labels=", ".join(request.labels))
+    turns = Message(role="assistant", content=reply), Message(role="user", content=question)
+    wants = replace(request.wants, temperature=0.0) if isinstance(request.wants, Writing) else request.wants
+    return replace(request, messages=(*request.messages, *turns), wants=wants)
 
 
 class Renderer:

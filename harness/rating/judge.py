@@ -1,7 +1,10 @@
 """A model rates a run's explanations. It is one more experiment, so it resumes like any other."""
 
+import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from harness.backends.opening import Model
 from harness.core.errors import InputError
@@ -10,11 +13,14 @@ from harness.core.items import Benchmark, Item, Task, Template, classes
 from harness.core.records import Case, Record
 from harness.core.results import Run
 from harness.core.settings import Settings
+from harness.formats.tables import dollars
 from harness.rating.ratings import Ratings, cases_of, save_ratings
 from harness.rating.rubric import GRADES, rubric_for
 from harness.runs.evaluation import Evaluation
 from harness.runs.experiment import Condition, Experiment
 from harness.scoring.summary import label_probabilities
+
+log = logging.getLogger(__name__)
 
 
 def judging(runs: Sequence[Run], model: str, settings: Settings) -> Experiment:
@@ -43,10 +49,19 @@ def _condition(run: Run, settings: Settings) -> Condition:
 
 def _ratings(evaluation: Evaluation) -> Ratings:
     identity = evaluation.identity | {"rubric": templates_fingerprint(evaluation.job.templates)}
+    identity |= {"samples": samples} if (samples := evaluation.job.settings.samples) > 1 else {}
     ratings = Ratings(kind="model", rater=evaluation.name, settings=identity)
-    for record in evaluation.records():
+    records = evaluation.records()
+    grades: defaultdict[tuple[str, str], list[float]] = defaultdict(list)  # several with --samples
+    for record in records:
         if (grade := _grade(record)) is not None:
-            ratings.grades.setdefault(record.item_id, {})[record.template] = grade
+            grades[record.item_id, record.template].append(grade)
+    for (explanation, dimension), given in grades.items():
+        ratings.grades.setdefault(explanation, {})[dimension] = fmean(given)
+    if follow_ups := sum(record.follow_up is not None for record in records):
+        log.info("%d of %d verdicts needed a follow-up.", follow_ups, len(records))
+    if costs := [record.cost for record in records if record.cost is not None]:
+        log.info("These verdicts cost %s.", dollars(sum(costs)))
     return ratings
 
 

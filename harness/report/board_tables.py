@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from harness.core.results import Cell, ColumnKind, Estimate, Table
-from harness.formats.tables import show
+from harness.core.results import MOST_LOST, Cell, ColumnKind, Estimate, Table
+from harness.formats.tables import dollars, show
 from harness.report.boards import Board, Entry
 from harness.runs.tables import LOW_LABEL_MASS, template_sd
 
@@ -29,11 +29,11 @@ def rank_text(entry: Entry) -> str | None:
 def ranking_table(board: Board, boards: Sequence[Board]) -> Table:
     columns: dict[str, ColumnKind] = {"rank": "text", "model": "text", "accuracy": "percent", "95% CI": "interval"}
     columns |= {"n": "count", "no answer": "percent", "scoring": "text", "shots": "count"}
-    columns |= {"settings": "text", "origin": "text"}
+    columns |= {"settings": "text", "cost": "text", "origin": "text"}
     rows = [
         (
             *(rank_text(e), e.model, e.overall.accuracy, e.overall.ci, e.overall.n or None, _unanswered(e) or None),
-            *(e.scoring or None, e.shots, e.variant or None, e.origin()),
+            *(e.scoring or None, e.shots, e.variant or None, _cost(e), e.origin()),
         )
         for e in board.entries
     ]
@@ -68,7 +68,7 @@ def across_tasks(boards: Sequence[Board]) -> Table | None:
     for kind in ("run", "baseline"):
         for board in boards:
             for entry in board.entries:
-                if entry.kind == kind:
+                if entry.kind == kind and not (entry.run and entry.run.lost_too_many):
                     rows.setdefault(entry.label, {})[board.title] = entry.overall.accuracy
     body: list[list[Cell]] = [[name, *(row.get(board.title) for board in boards)] for name, row in rows.items()]
     body.append(["chance", *(board.chance for board in boards)])
@@ -109,6 +109,8 @@ def board_json(board: Board) -> dict[str, Any]:
             "groups": msgspec.to_builtins(entry.groups),
             "sd_over_templates": entry.published.sd if entry.published else entry.run and template_sd(entry.run),
             "no_answer": _unanswered(entry),
+            "follow_ups": entry.run and entry.run.follow_ups,
+            "cost": entry.run and entry.run.cost,
             "scoring": entry.scoring or None,
             "shots": entry.shots,
             "settings": entry.variant,
@@ -134,6 +136,10 @@ def _with_interval(cell: Estimate) -> Cell:
     return f"{show(cell.accuracy, 'percent')} ({100 * cell.ci[0]:.0f}–{100 * cell.ci[1]:.0f})"
 
 
+def _cost(entry: Entry) -> str | None:
+    return dollars(entry.run.cost) if entry.run and entry.run.cost is not None else None
+
+
 def _source(entry: Entry) -> str | None:
     return entry.published.source if entry.published else entry.run.run_dir if entry.run else None
 
@@ -145,7 +151,7 @@ def _unanswered(entry: Entry) -> float | None:
 def _notes(board: Board, boards: Sequence[Board]) -> Iterator[str]:
     entries = board.entries
     if not board.complete:
-        yield "Not ranked: requests failed and their items are left out. Repeat each `harness eval` to finish it."
+        yield "Not ranked: requests failed or were lost. Repeat each `harness eval` to finish it."
     elif board.runs and sum(other.task == board.task and other.complete and bool(other.runs) for other in boards) > 1:
         yield f"Ranked apart from the other runs of {board.task}, which have other items or another protocol."
     if board.chance is not None:
@@ -158,6 +164,10 @@ def _notes(board: Board, boards: Sequence[Board]) -> Iterator[str]:
         yield "These runs differ in scoring, shots or settings, which can move a score as much as the model does."
     if any(map(_unanswered, entries)) and board.complete:
         yield "No answer: requests that were unparsed, refused, truncated or too long. They count as wrong."
+    if any(run.left_out for run in board.runs) and board.complete:
+        yield "Where a server turned a request down, its item is left out instead. Ranks use the items that all share."
+    if board.complete and (lossy := [entry.label for entry in entries if entry.run and entry.run.lost_too_many]):
+        yield f"Not ranked, having lost over {MOST_LOST:.0%} of the requests to limits: {', '.join(lossy)}."
     if wary := [r.model for r in runs if r.scoring == "logits" and (r.label_mass or 1) < LOW_LABEL_MASS]:
         yield f"Under {LOW_LABEL_MASS:.0%} of the probability is on the labels for {', '.join(dict.fromkeys(wary))}."
     if any(entry.kind == "baseline" and not entry.rank for entry in entries) and board.complete:

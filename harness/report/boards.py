@@ -124,8 +124,9 @@ def main_group(runs: Sequence[Run], wanted: str | None) -> str | None:
 
 
 def aligned(runs: Sequence[Run]) -> list[list[ItemScore]]:
-    """The items of runs that share them, all in one order."""
-    return [sorted(run.scores, key=lambda item: item.id) for run in runs]
+    """The items that every one of the runs scored, all in one order."""
+    shared = set.intersection(*({item.id for item in run.scores} for run in runs))
+    return [sorted((item for item in run.scores if item.id in shared), key=lambda item: item.id) for run in runs]
 
 
 def coarsest_units(scores: Sequence[Sequence[ItemScore]]) -> list[str]:
@@ -192,12 +193,13 @@ def _variant(run: Run, alike: Sequence[Run]) -> str:
 
 
 def _ranked(entries: Sequence[Entry]) -> list[Entry]:
-    scores = aligned([entry.run for entry in entries if entry.run])
-    scores = [[item for item in items if not item.control] for items in scores]
-    if not scores[0]:
+    runs = {place: entry.run for place, entry in enumerate(entries) if entry.run and not entry.run.lost_too_many}
+    scores = [[item for item in items if not item.control] for items in aligned(list(runs.values()))] if runs else []
+    if not (scores and scores[0]):
         return list(entries)
     ranks = rank_ranges([[item.score for item in items] for items in scores], coarsest_units(scores))
-    return [replace(entry, rank=rank) for entry, rank in zip(entries, ranks, strict=True)]
+    rank_at = dict(zip(runs, ranks, strict=True))
+    return [replace(entry, rank=rank_at.get(place)) for place, entry in enumerate(entries)]
 
 
 def _visiting_baselines(members: Sequence[Run], runs: Sequence[Run]) -> list[Entry]:

@@ -111,5 +111,7 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     if comparison.gaps and first.settings.get("groups") != second.settings.get("groups"):
         yield "The runs group the items differently. A's groups are used where both have one."
     for name, run in (("A", first), ("B", second)):
-        if unanswered := sum(run.counts.values()):
+        if run.lost_too_many:
+            yield f"{name} lost {run.lost / run.requests:.1%} of its requests to limits, so the gap is partly theirs."
+        if unanswered := sum(run.counts.values()) - run.left_out:
             yield f"{name} gave no usable answer to {unanswered:,} of {run.requests:,} requests, which count as wrong."

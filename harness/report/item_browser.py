@@ -70,7 +70,7 @@ def _answer(score: ItemScore, asked: Sequence[Record], options: Sequence[str]) -
     answer.probabilities = _by_option([(r, shares) for r in asked if (shares := label_probabilities(r))], options)
     answer.replies = [
         (
-            _shortened(record.text or record.error or ""),
+            _shortened(record.text or record.error or "") + _follow_up(record),
             options.index(record.options[record.shares.index(1)]) if 1 in record.shares else None,
             record.status,
             _shortened(record.reasoning or ""),
@@ -79,6 +79,10 @@ def _answer(score: ItemScore, asked: Sequence[Record], options: Sequence[str]) -
         if record.text or record.status != "ok"
     ]
     return answer
+
+
+def _follow_up(record: Record) -> str:
+    return f"\n[Asked which answer that was:] {_shortened(record.follow_up.text or '')}" if record.follow_up else ""
 
 
 def _by_option(rows: Sequence[tuple[Record, Sequence[float]]], options: Sequence[str]) -> list[float]:

@@ -10,19 +10,20 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from harness.backends.api.backend import ApiBackend
 from harness.backends.opening import backend_errors
-from harness.core.errors import HarnessError
-from harness.core.fingerprints import request_key
+from harness.core.errors import Halt, HarnessError
 from harness.core.hashing import digest
 from harness.core.records import Record
-from harness.core.replies import Failure, Outcome, Reply, Scores
-from harness.core.requests import Backend, Job, Request, Show
-from harness.core.results import Run
+from harness.core.replies import Outcome, Reply, Scores
+from harness.core.requests import Backend, Extendable, Job, Request, Show
+from harness.core.results import MOST_LOST, Run
 from harness.prompts.planning import item_texts
+from harness.runs.answers import Answers, Step
 from harness.runs.asking import stored_settings
-from harness.runs.store import RunFolder
+from harness.runs.store import RunFolder, has_folder
 from harness.runs.tables import run_tables
-from harness.scoring.marking import mark
+from harness.runs.trial import TRIAL_SIZE, hold_trial
 from harness.scoring.similarity import with_similarities
 from harness.scoring.summary import summarise
 
@@ -34,8 +35,10 @@ class Evaluation:
 
     def __init__(self, job: Job, backend: Backend, name: str) -> None:
         self.job, self.backend, self.name = job, backend, name
+        self.server = backend if isinstance(backend, ApiBackend) else None
         self.seconds = {"load": 0.0, "inference": 0.0}
         self.asked = 0
+        self._was_all_stored = False
         self.failure: str | None = None
 
     # These wait until they are used, because a local model's identity may need its weights.
@@ -49,11 +52,6 @@ class Evaluation:
         return stored_settings(self.job)
 
     @cached_property
-    def keys(self) -> list[str]:
-        backend_digest = digest(self.identity)
-        return [request_key(backend_digest, request) for request in self.job.requests]
-
-    @cached_property
     def folder(self) -> RunFolder:
         output, task = Path(self.job.settings.output), self.job.task.name
         return RunFolder(output, task, self.name, digest(self.identity), digest(self.settings))
@@ -64,14 +62,15 @@ class Evaluation:
             earlier = self.folder.earlier_run()
             records = self._collect()
             run = summarise(self.job, records, self.name, self.identity, self.settings, self.seconds, self.folder.path)
+            run = replace(run, complete=not self.failure)
             self.folder.save_items(item_texts(self.job))
-            if earlier and not self.asked:  # the answers are the earlier run's, and so is their provenance
-                self.folder.save_run(
-                    replace(run, seconds=earlier.seconds, date=earlier.date, versions=earlier.versions)
-                )
-            elif run.complete or not (earlier and earlier.complete):
-                self.folder.save_run(run)
-            self.folder.save_tables(run_tables(run))
+            # A finished run whose records are elsewhere, as in a clone, must outlive a failed attempt to repeat it.
+            if run.complete or not (earlier and earlier.complete) or self._was_all_stored:
+                kept = run
+                if earlier and not self.asked:  # the answers are the earlier run's, and so is their provenance
+                    kept = replace(run, seconds=earlier.seconds, date=earlier.date, versions=earlier.versions)
+                self.folder.save_run(kept)
+                self.folder.save_tables(run_tables(run))
         return run
 
     def records(self) -> list[Record]:
@@ -82,55 +81,93 @@ class Evaluation:
             raise HarnessError(self.failure)
         return records
 
+    def pending(self) -> list[Request]:
+        """What would be asked first, given what is stored. Asks and writes nothing."""
+        # Only a folder under this name makes it worth finding a local model's identity, which may fetch its weights.
+        if not (self.server or has_folder(Path(self.job.settings.output), self.job.task.name, self.name)):
+            return list(self.job.requests)
+        return [step.request for step in self._restored().steps(range(len(self.job.requests)))]
+
+    def preview(self) -> str:
+        with backend_errors(self.backend):
+            return self.backend.preview(self.job)
+
+    def _restored(self) -> Answers:
+        limits = self.backend.token_limits(self.job) if isinstance(self.backend, Extendable) else ()
+        answers = Answers(self.job, digest(self.identity), limits, self.server)
+        answers.restore(self.folder.stored())
+        return answers
+
     def _collect(self) -> list[Record]:
-        """A record for every request."""
-        requests, keys = self.job.requests, self.keys
-        stored = self.folder.stored(keys)
-        # Requests with the same key share one answer.
-        pending = {key: place for place, key in enumerate(keys) if key not in stored}
-        if stored:
-            log.info("Reusing %d stored answers; %d to ask.", len(stored), len(pending))
-        fresh = self._ask(list(pending.values())) if pending else {}
-
-        def record_at(place: int, key: str) -> Record:
-            if place in fresh:
-                return fresh[place]
-            source = stored.get(key) or fresh.get(pending[key])
-            if not source:
-                return mark(requests[place], key, Failure("failed"))
-            # Stored similarities are kept, so that a finished run loads no embedder.
-            still_apply = source.similarities and list(source.options) == requests[place].options
-            return mark(requests[place], key, source.outcome(), source.similarities if still_apply else None)
-
-        records = with_similarities(requests, [record_at(place, key) for place, key in enumerate(keys)])
+        """A record for every request. One that still lacks a step counts as failed."""
+        answers, halt = self._restored(), None
+        self._was_all_stored = all(answers.records)
+        steps = answers.steps(range(len(self.job.requests)))
+        if reused := len(self.job.requests) - sum(len(step.places) for step in steps):
+            log.info("Reusing %d stored answers; %d to ask.", reused, len(steps))
+        try:
+            if steps:
+                self._ask(answers, steps)
+        except Halt as error:
+            halt = str(error)
+        records = with_similarities(self.job.requests, answers.all_records())
         self.folder.rewrite(records)
-        if errors := [record.error for record in records if record.status == "failed"]:
-            cause = next(filter(None, errors), "The backend did not answer them.")
-            self.failure = (
-                f"{len(errors)} of {len(records)} requests failed, so the run is incomplete. {cause} "
-                "Repeat the command to ask only those again."
-            )
+        for place in answers.unfinished():
+            records[place] = replace(records[place], status="failed")
+        self.failure = self._shortfall(records, halt)
         return records
 
-    def _ask(self, places: Sequence[int]) -> dict[int, Record]:
-        requests = [self.job.requests[place] for place in places]
+    def _ask(self, answers: Answers, steps: list[Step]) -> None:
         started = time.perf_counter()
         with backend_errors(self.backend):
             self.backend.load()
         loaded = time.perf_counter()
-        fresh: dict[int, Record] = {}
         quiet = not log.isEnabledFor(logging.INFO)
         with (
             self.folder.appending() as append,
-            tqdm(total=len(places), desc=self.job.task.name, unit="req", smoothing=0, disable=quiet) as bar,
+            tqdm(total=len(steps), desc=self.job.task.name, unit="req", smoothing=0, disable=quiet) as bar,
         ):
-            for index, outcome in self._outcomes(requests, bar.set_postfix_str):
-                fresh[places[index]] = record = mark(requests[index], self.keys[places[index]], outcome)
-                append(record)
-                bar.update()
-        self.asked += len(places)
-        self.seconds.update(load=loaded - started, inference=time.perf_counter() - loaded)
-        return fresh
+
+            def ask(some: Sequence[Step]) -> None:
+                bar.total, before = max(bar.total or 0, self.asked + len(some)), self.asked
+                for index, outcome in self._outcomes([step.request for step in some], bar.set_postfix_str):
+                    append(answers.take(some[index], outcome))
+                    self.asked += 1
+                    bar.update()
+                if self.asked - before < len(some):
+                    raise Halt  # the backend gave up, and its failures say why
+
+            try:
+                places = [place for step in steps for place in step.places]
+                if self.server and not self.server.settings.batch and len(steps) > TRIAL_SIZE:
+                    steps.sort(key=lambda step: step.request.prompt)  # as the server gets them, for its cache
+                    hold_trial(answers, steps[:TRIAL_SIZE], ask)
+                    steps = answers.steps(places)
+                while steps:
+                    ask(steps)
+                    steps = answers.steps(places)
+            finally:
+                self.seconds.update(load=loaded - started, inference=time.perf_counter() - loaded)
+
+    def _shortfall(self, records: Sequence[Record], halt: str | None) -> str | None:
+        """Why the run is incomplete, if it is."""
+        if errors := [record.error for record in records if record.status == "failed"]:
+            if halt:
+                return f"{halt} {len(errors)} of {len(records)} requests remain, so the run is incomplete."
+            cause = next(filter(None, errors), "The backend did not answer them.")
+            return (
+                f"{len(errors)} of {len(records)} requests failed, so the run is incomplete. {cause} "
+                "Repeat the command to ask only those again."
+            )
+        our_limit = self.server and not self.job.settings.max_tokens
+        lost = [record for record in records if record.is_rejection or (our_limit and record.status == "truncated")]
+        if len(lost) > MOST_LOST * len(records):
+            cause = next(filter(None, (record.error for record in lost)), "Replies were cut off: set --max-tokens.")
+            return (
+                f"{len(lost)} of {len(records)} requests were lost to limits or filters, so the run is incomplete. "
+                f"{cause.rstrip('.')}. Once that is mended, repeat the command to ask only those again."
+            )
+        return None
 
     def _outcomes(self, requests: Sequence[Request], show: Show) -> Iterator[tuple[int, Outcome]]:
         with backend_errors(self.backend):

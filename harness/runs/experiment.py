@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from harness.backends.api.backend import ApiBackend
+from harness.backends.api.money import Budget
 from harness.backends.opening import Model, open_backend
 from harness.core.errors import HarnessError, InputError
 from harness.core.items import Benchmark, Task
@@ -43,6 +45,10 @@ class Experiment:
         _check_server_is_used(models)
         self.backends = [open_backend(model, conditions[0].settings.for_model(model.settings)) for model in models]
         self.names = [model.name or backend.name for model, backend in zip(models, self.backends, strict=True)]
+        budget = Budget(conditions[0].settings.max_cost)
+        for backend in self.backends:
+            if isinstance(backend, ApiBackend):
+                backend.spend_from(budget)
         self._is_divisible = all(model.tokenizer is None for model in models)  # a model in memory is one process's own
         rendered: dict[tuple[int, Scoring], Job] = {}  # models that are asked alike share their requests
 

@@ -88,6 +88,10 @@ def _intact_records(path: Path) -> Iterator[Record]:
         log.warning("Ignoring %d torn or edited lines in %s.", damaged, path)
 
 
+def has_folder(output: Path, task: str, model: str) -> bool:
+    return any((output.expanduser() / task).glob(f"{slug(model)}-*"))
+
+
 class RunFolder:
     """A run's folder while one command writes to it."""
 
@@ -95,16 +99,11 @@ class RunFolder:
         self._backend = backend_digest[:8]
         self.path = output.expanduser() / task / f"{slug(model)}-{self._backend}-{job_digest[:8]}"
 
-    def stored(self, keys: Iterable[str]) -> dict[str, Record]:
-        """Answers from this run or another of the same task and backend, such as one with --limit."""
-        missing, found = set(keys), {}
+    def stored(self) -> Iterator[tuple[Iterator[Record], bool]]:
+        """This run's records, then those of others on the same task and backend, such as one with --limit."""
         files = self.path.parent.glob(f"*-{self._backend}-*/{RECORDS_FILE}")
-        for file in sorted(files, key=lambda file: file.parent != self.path):
-            for record in _intact_records(file) if missing else ():
-                if record.key in missing and record.status != "failed":
-                    missing.remove(record.key)
-                    found[record.key] = record
-        return found
+        for file in sorted(files, key=lambda file: (file.parent != self.path, file)):
+            yield _intact_records(file), file.parent == self.path
 
     @contextmanager
     def locked(self) -> Iterator[None]:

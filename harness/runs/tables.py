@@ -5,6 +5,7 @@ from statistics import fmean, pstdev
 
 from harness.core.items import MAXIMS
 from harness.core.results import Cell, ColumnKind, Estimate, Run, Table
+from harness.formats.tables import dollars
 from harness.runs.asking import describe
 from harness.runs.store import RECORDS_FILE
 
@@ -67,18 +68,34 @@ def _accuracy(run: Run) -> Table:
 
 def _warnings(run: Run) -> list[str]:
     warnings = []
-    if not run.complete:
+    if run.counts["failed"]:
         warnings.append(
-            f"{run.counts['failed']} of {run.requests} requests failed, and their items are left out. "
-            "Do not quote these figures: repeat the command to finish the run."
+            f"{run.counts['failed']} of {run.requests} requests failed or were not asked, and their items are left "
+            "out. Do not quote these figures: repeat the command to finish the run."
         )
-    cures = {"truncated": " Raise --max-tokens.", "too_long": " The prompt exceeds the model's context."}
+    if run.lost_too_many:
+        warnings.append(
+            f"{run.lost / run.requests:.1%} of the requests were lost to limits, so this run is not ranked. "
+            "These figures say more about the limits than about the model."
+        )
+    cures = {"truncated": " Raise --max-tokens.", "too_long": " The prompt exceeds the context."}
     for status, count in run.counts.items():
         if count and status != "failed":
+            wrong = "" if run.left_out and status in ("refused", "too_long") else " and count as wrong"
             warnings.append(
-                f"{count} of {run.requests} requests ({count / run.requests:.1%}) were {status.replace('_', ' ')} and "
-                f'count as wrong.{cures.get(status, "")} See "status":"{status}" in the run\'s {RECORDS_FILE}.'
+                f"{count} of {run.requests} requests ({count / run.requests:.1%}) were {status.replace('_', ' ')}"
+                f'{wrong}.{cures.get(status, "")} See "status":"{status}" in the run\'s {RECORDS_FILE}.'
             )
+    if run.left_out:
+        warnings.append(
+            f"The server turned down {run.left_out} requests. Their items are left out, and are asked again when you "
+            "repeat the command. A refusal by the model itself counts as wrong."
+        )
+    if run.follow_ups:
+        warnings.append(
+            f"{run.follow_ups} of {run.requests} requests ({run.follow_ups / run.requests:.1%}) needed a follow-up, "
+            "in which the model was asked which answer it had given."
+        )
     if run.scoring == "logits" and run.label_mass is not None and run.label_mass < LOW_LABEL_MASS:
         warnings.append(
             f"The labels hold only {run.label_mass:.1%} of the model's probability: left free, it would write "
@@ -107,4 +124,5 @@ def _choices(run: Run) -> Table:
     }
     rows = [(name, share) for name, share in shares.items() if share is not None]
     notes = ["Tokens: " + ", ".join(f"{count:,} {kind}" for kind, count in run.usage.items())] if run.usage else []
+    notes += [f"Cost: {dollars(run.cost)}"] if run.cost is not None else []
     return Table("choices", "Choices", {"measure": "text", "share": "percent"}, rows, notes)

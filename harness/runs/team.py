@@ -19,7 +19,7 @@ from harness.backends.opening import backend_errors
 from harness.core.errors import HarnessError, InputError
 from harness.core.hashing import digest
 from harness.core.replies import Outcome, Reply, flat
-from harness.core.requests import Backend, Job, Message, Request, Show, Unloadable
+from harness.core.requests import Backend, Job, Message, Request, Show, Unloadable, Writing
 from harness.core.results import Run
 from harness.runs.asking import stored_settings
 from harness.runs.channel import Channel, Lost
@@ -32,7 +32,8 @@ class _Order:
     model: int
     job: int | None = None  # None asks only to load the model
     number: int = 0  # names the queue for the replies
-    requests: Sequence[tuple[int, tuple[Message, ...]]] = ()  # a place in the job, and the turns added since
+    # A place in the job, the turns added since, and what a written reply is now to be like.
+    requests: Sequence[tuple[int, tuple[Message, ...], Writing | None]] = ()
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class Team:
 
     def lead(self, model: int) -> Backend:
         backend = self.backends[model]
-        return _Leader(self, model) if isinstance(backend, CheckpointBackend) else backend
+        return _Leader(self, model, backend) if isinstance(backend, CheckpointBackend) else backend
 
     def order(self, rank: int, order: _Order | None) -> None:
         self.channel.send(f"orders/{rank}", msgspec.json.encode(order))
@@ -140,8 +141,10 @@ class Team:
                 if order.job is None:
                     return
                 job = self.jobs[order.model][order.job]
-                asked = [(job.requests[place], turns) for place, turns in order.requests]
-                requests = [replace(request, messages=(*request.messages, *turns)) for request, turns in asked]
+                requests = [
+                    replace(job.requests[at], messages=(*job.requests[at].messages, *turns), wants=wants or job.wants)
+                    for at, turns, wants in order.requests
+                ]
                 for index, reply in backend.answer(job, requests, lambda _: None):
                     yield _Report(index, reply if isinstance(reply, Reply) else Reply(**flat(reply)))
         except HarnessError as error:
@@ -152,8 +155,8 @@ class Team:
 class _Leader:
     """The first process's backend: its own share, with the others' replies mixed in as they come."""
 
-    def __init__(self, team: Team, model: int) -> None:
-        self.team, self.model, self.backend = team, model, team.backends[model]
+    def __init__(self, team: Team, model: int, backend: CheckpointBackend) -> None:
+        self.team, self.model, self.backend = team, model, backend
         self.name, self.scoring = self.backend.name, self.backend.scoring
 
     def identity(self, job: Job) -> dict[str, Any]:
@@ -161,6 +164,9 @@ class _Leader:
 
     def preview(self, job: Job) -> str:
         return self.backend.preview(job)
+
+    def token_limits(self, job: Job) -> Sequence[int]:
+        return self.backend.token_limits(job)
 
     def load(self) -> None:
         for rank in self.team.others:
@@ -200,6 +206,9 @@ class _Leader:
         number = next(number for number, known in enumerate(self.team.jobs[self.model]) if known is job)
         place_of = {request.slot: place for place, request in enumerate(job.requests)}
         places = [place_of[request.slot] for request in requests]
-        asked = [(p, r.messages[len(job.requests[p].messages) :]) for p, r in zip(places, requests, strict=True)]
+        asked = [
+            (at, r.messages[len(job.requests[at].messages) :], r.wants if isinstance(r.wants, Writing) else None)
+            for at, r in zip(places, requests, strict=True)
+        ]
         self.team.order(rank, order := _Order(self.model, number, next(self.team.orders), asked))
         return f"reports/{order.number}"

@@ -6,8 +6,9 @@ from harness.core.fingerprints import checksum
 from harness.core.items import Item
 from harness.core.records import Case, Record
 from harness.core.replies import Failure, Outcome, Reply, Scores, Status, Text, flat
-from harness.core.requests import Request
-from harness.scoring.answers import read_answer
+from harness.core.requests import Request, Writing
+from harness.core.results import FORMAT_VERSION
+from harness.scoring.answers import read_answer, read_follow_up
 
 
 def best_shares(scores: Sequence[float | None]) -> list[float]:
@@ -18,27 +19,28 @@ def best_shares(scores: Sequence[float | None]) -> list[float]:
 
 def mark(request: Request, key: str, outcome: Outcome, similarities: Sequence[float] | None = None) -> Record:
     """`similarities` says how close a free explanation is to each option."""
-    labels, options = request.labels, request.options
+    labels, options, reply = request.labels, request.options, flat(outcome)
     shares = [0.0] * len(options)
     status: Status = "unparsed"
     case = None
     match outcome:
-        case Failure():
-            status = outcome.status
         case Scores():
             shares = best_shares(outcome.logprobs)
         case Text(text=str(text)) if similarities:
             shares, case = best_shares(similarities), _case(request.item, text)
-        case Text():
-            label = read_answer(outcome.text or "", labels, options) if labels else None
-            shares = [float(label == each) for each in labels] or shares
-            status = "truncated" if outcome.cut_off else "unparsed"
-    reply = flat(outcome)
+        case (Failure() as failure) | Text(follow_up=Failure() as failure):
+            status, reply["error"] = failure.status, failure.error
+        case Text(cut_off=True) | Text(follow_up=Text(cut_off=True)):
+            status = "truncated"  # what it had written so far need not be its answer
+        case Text() if labels:
+            label = _read(request, outcome)
+            shares = [float(label == each) for each in labels]
     reply.update(status="ok" if any(shares) else status, prompt=outcome.prompt or request.prompt)
     return Record(
         **reply,
         item_id=request.item.id,
         template=request.template,
+        sample=request.sample,
         labels=labels,
         options=options,
         shares=shares,
@@ -46,9 +48,17 @@ def mark(request: Request, key: str, outcome: Outcome, similarities: Sequence[fl
         gold=labels[request.order.index(request.item.gold)] if labels else None,
         similarities=similarities,
         case=case,
+        format_version=FORMAT_VERSION,
         key=key,
         checksum=checksum(key, Reply(**reply), similarities),
     )
+
+
+def _read(request: Request, reply: Text) -> str | None:
+    if isinstance(reply.follow_up, Text):
+        return read_follow_up(reply.follow_up.text or "", request.labels, request.options)
+    reasoned = isinstance(request.wants, Writing) and request.wants.reasons_first
+    return read_answer(reply.text or "", request.labels, request.options, reasoned=reasoned)
 
 
 def _case(item: Item, explanation: str) -> Case:

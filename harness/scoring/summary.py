@@ -3,7 +3,7 @@
 import platform
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import groupby
@@ -14,7 +14,7 @@ from typing import Any, get_args
 from harness.core.fingerprints import case_fingerprint
 from harness.core.items import Item, Role
 from harness.core.records import Record
-from harness.core.replies import Status
+from harness.core.replies import Status, Usage, added
 from harness.core.requests import Job, Request
 from harness.core.results import Estimate, ItemScore, Run
 from harness.core.version import VERSION
@@ -95,7 +95,7 @@ def summarise(
 ) -> Run:
     by_item = [list(pairs) for _, pairs in groupby(zip(job.requests, records, strict=True), lambda p: p[0].item.id)]
     # Scoring an item on some of its rotations would bring position bias back in.
-    answered = [asked for asked in by_item if all(record.status != "failed" for _, record in asked)]
+    answered = [asked for asked in by_item if not any(r.status == "failed" or r.is_rejection for _, r in asked)]
     scores = [score_item(asked[0][0].item, asked) for asked in answered]
     headline = [(score, asked) for score, asked in zip(scores, answered, strict=True) if not score.control]
     repeated = [(score, asked) for score, asked in headline if len(asked) > 1]
@@ -112,9 +112,10 @@ def summarise(
         if cut := sum(record.cut_off and record.status == "ok" for record in records):
             notes.append(f"{cut} explanations reached the token limit, and are scored as far as they got.")
     statuses = Counter(record.status for record in records)
-    usage: Counter[str] = Counter()
-    for record in {record.key: record for record in records if record.usage}.values():
-        usage.update(record.usage)
+    bought = {r.key: r for r in records if r.usage or r.earlier_usage or r.cost is not None}.values()
+    costs = [record.cost for record in bought if record.cost is not None]
+    usage = added(*(record.all_usage for record in bought))
+    notes += _serving_notes(job, records, usage)
     return Run(
         task=job.task.name,
         choice_task=job.task.choice_task,
@@ -141,7 +142,11 @@ def summarise(
         ),
         requests=len(records),
         counts={status: statuses[status] for status in get_args(Status) if status != "ok"},
-        usage=dict(usage),
+        lost=sum(record.status in ("too_long", "truncated") or record.is_rejection for record in records),
+        left_out=sum(record.is_rejection for record in records),
+        follow_ups=sum(record.follow_up is not None for record in records),
+        usage=usage,
+        cost=fsum(costs) if costs and len(costs) == len(bought) else None,
         seconds={name: round(value, 3) for name, value in seconds.items()},
         notes=notes,
         date=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -155,6 +160,17 @@ def summarise(
         analyses=[analysis(scores) for analysis in job.task.analyses if scores],
         scores=scores,
     )
+
+
+def _serving_notes(job: Job, records: Sequence[Record], usage: Usage) -> Iterator[str]:
+    served = [record for record in records if record.status == "ok" and "model" in (record.parameters or ())]
+    providers = Counter(name for record in served if (name := (record.parameters or {}).get("served_by")))
+    if len(providers) > 1:
+        shares = ", ".join(f"{name} ({count:,})" for name, count in providers.most_common())
+        yield f"The replies came from several providers, whose copies of the model may differ: {shares}."
+    reasoned = usage.get("reasoning") or any(record.reasoning for record in served)
+    if served and job.settings.reasoning_effort not in (None, "none", "minimal") and not reasoned:
+        yield "No reply shows any reasoning, so the server may have ignored --reasoning-effort."
 
 
 def _by_template(headline: Sequence[tuple[ItemScore, Sequence[Asked]]]) -> dict[str, Estimate]:

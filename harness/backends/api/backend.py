@@ -1,20 +1,31 @@
 """The backend for `--model openai:NAME`."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import replace
+from functools import cached_property
+from math import exp
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from harness.backends.api.cropping import CropCheck, is_round
 from harness.backends.api.endpoint import Endpoint
-from harness.backends.api.workers import in_parallel
+from harness.backends.api.exchange import Exchange, Service
+from harness.backends.api.money import Budget, Prices, find_prices
 from harness.core.errors import InputError
-from harness.core.fingerprints import with_revision
+from harness.core.fingerprints import request_key, sample_key, with_revision
+from harness.core.hashing import digest, short_digest
+from harness.core.records import Record
 from harness.core.replies import Outcome
-from harness.core.requests import Job, LabelScores, Request, Show, Writing
+from harness.core.requests import Job, LabelScores, Message, Request, Show, Wants, Writing, rough_tokens
 from harness.core.settings import ModelSettings, Scoring
 
+if TYPE_CHECKING:
+    from harness.backends.api.session import Session
+
 REVISION = 1  # raise it when a fix changes the answers, or stored ones outlive the fix
-# Reasoning counts against the limit, and a reply that is cut off counts as wrong.
-DEFAULT_MAX_TOKENS = 4096
+TOKEN_LIMITS = (4096, 16_384, 32_768)  # high, because reasoning counts against them
 _TOP_LOGPROBS = 20
+_PROBE_TOKENS = 16
 _OUR_FIELDS = {"model", "messages", "prompt", "stream", "n"}
 
 
@@ -28,10 +39,24 @@ class ApiBackend:
         if ours := _OUR_FIELDS & settings.extra_body.keys():
             raise InputError(f"--extra-body cannot set {min(ours)!r}. Leave it out.")
         self.model, self.name, self.settings = model, f"openai:{model}", settings
-        self.endpoint = Endpoint(settings)
+        self.endpoint, self.budget = Endpoint(settings), Budget(None)
+        self._crop_checks: dict[str, CropCheck] = {}  # by the longest prompt of a job
+
+    def spend_from(self, budget: Budget) -> None:
+        if budget.cap and not self.prices:
+            raise InputError(f"--max-cost needs the price of {self.model}, which is not known. Give --price IN,OUT.")
+        self.budget = budget
+
+    @cached_property
+    def prices(self) -> Prices | None:
+        return find_prices(self.model, self.endpoint.url, self.settings.price)
 
     def identity(self, job: Job) -> dict[str, Any]:
-        parameters = self._parameters(job)
+        if job.settings.reasoning_effort and self.endpoint.host == "api.anthropic.com":
+            raise InputError(
+                "Anthropic's server ignores --reasoning-effort. In its place, set `thinking` with --extra-body."
+            )
+        parameters = self._parameters(job, job.wants)
         identity = {
             "endpoint": self.endpoint.identity,
             "scoring": job.wants.scoring,
@@ -42,32 +67,84 @@ class ApiBackend:
         return with_revision(identity, REVISION)
 
     def load(self) -> None:
-        _ = self.endpoint.connection
+        _ = self._session
 
     def preview(self, job: Job) -> str:
         return job.requests[0].prompt
 
+    def token_limits(self, job: Job) -> Sequence[int]:
+        is_set = job.settings.max_tokens or {"max_tokens", "max_completion_tokens"} & self.settings.extra_body.keys()
+        return TOKEN_LIMITS if isinstance(job.wants, Writing) and not is_set else ()
+
+    def price_range(self, job: Job, requests: Sequence[Request]) -> tuple[float, float] | None:
+        if not self.prices:
+            return None
+        ranges = [self._exchange(job, request).cost_range(self.settings.batch) for request in requests]
+        return sum(least for least, _ in ranges), sum(most for _, most in ranges)
+
+    def distrusts(self, request: Request, record: Record) -> bool:
+        """Format 1 stored some faults as replies: empty ones, cropped prompts, and a thinking model's first token."""
+        if record.format_version > 1 or record.status in ("refused", "too_long"):
+            return False
+        counted = (record.usage or {}).get("input", 0)
+        if is_round(counted) and counted < rough_tokens(request.prompt):
+            return True
+        if record.logprobs:
+            return sum(exp(value) for value in record.logprobs if value is not None) < 1e-3
+        return not (record.cut_off or (record.text or "").strip())
+
     def answer(self, job: Job, requests: Sequence[Request], show: Show) -> Iterator[tuple[int, Outcome]]:
+        # Providers cache the start of a prompt for some minutes, so requests that share one go out together.
+        order = sorted(range(len(requests)), key=lambda index: requests[index].prompt)
+        receipts = (
+            Path(job.settings.output).expanduser() / job.task.name / ".batches" / short_digest(self.identity(job))
+        )
+        if self.settings.batch or any(receipts.glob("*.json")):
+            from harness.backends.api.batches import Batches
+
+            ids = {_batch_id(job, requests[index]): index for index in order}
+            waiting = {id: self._exchange(job, requests[index]) for id, index in ids.items()}
+            for id, outcome in Batches(self._service, receipts, waiting, show).answer(buy=self.settings.batch):
+                yield ids.pop(id), outcome
+            order = list(ids.values())
+        cropping = self._crop_check(job)
+        replies = self._session.answer(len(order), lambda at: self._exchange(job, requests[order[at]]), cropping, show)
+        yield from ((order[at], outcome) for at, outcome in replies)
+
+    @cached_property
+    def _service(self) -> Service:
+        return Service(self.endpoint, self.budget, self.prices)
+
+    @cached_property
+    def _session(self) -> "Session":
         from harness.backends.api.session import Session
 
-        session = Session(self.endpoint, self._parameters(job), show, job.settings.max_tokens is None)
+        return Session(self._service, TOKEN_LIMITS[0])
 
-        def ask(index: int) -> Outcome:
-            request = requests[index]
-            labels = request.labels if isinstance(request.wants, LabelScores) else None
-            return session.ask(list(request.messages) if _chats(job) else request.prompt, labels)
+    def _exchange(self, job: Job, request: Request) -> Exchange:
+        parameters, limits = self._parameters(job, request.wants), self.token_limits(job)
+        too_few = max((limit for limit in limits if limit < parameters["max_tokens"]), default=0) if limits else None
+        return Exchange(self._service, request, _chats(job), parameters, too_few)
 
-        return in_parallel(ask, len(requests), session.pace)
+    def _crop_check(self, job: Job) -> CropCheck:
+        def count_tokens(text: str) -> int | None:
+            messages = (Message(role="user", content=text),)
+            probe = replace(job.requests[0], messages=messages, wants=Writing(_PROBE_TOKENS))
+            exchange = Exchange(self._service, probe, _chats(job), self._parameters(job, probe.wants), None)
+            return self._session.count_tokens(exchange)
 
-    def _parameters(self, job: Job) -> dict[str, Any]:
-        parameters: dict[str, Any] = {"model": self.model, "temperature": float(job.settings.temperature or 0)}
-        match job.wants:
+        longest = max((request.prompt for request in job.requests), key=len)
+        return self._crop_checks.setdefault(longest, CropCheck(longest, count_tokens))
+
+    def _parameters(self, job: Job, wants: Wants) -> dict[str, Any]:
+        parameters: dict[str, Any] = {"model": self.model}
+        match wants:
             case LabelScores():
                 top = {"logprobs": True, "top_logprobs": _TOP_LOGPROBS} if _chats(job) else {"logprobs": _TOP_LOGPROBS}
-                parameters |= {"max_tokens": 1, **top}
-            case Writing(max_tokens):
+                parameters |= {"temperature": float(job.settings.temperature or 0), "max_tokens": 1, **top}
+            case Writing(max_tokens, temperature):
                 # max_tokens comes first because a server that dislikes it says so; some silently ignore the newer name.
-                parameters |= {"max_tokens": max_tokens or DEFAULT_MAX_TOKENS}
+                parameters |= {"temperature": float(temperature), "max_tokens": max_tokens or TOKEN_LIMITS[0]}
                 parameters |= {} if _chats(job) else {"stop": ["\n\n"]}
         if job.settings.reasoning_effort:
             parameters["reasoning_effort"] = job.settings.reasoning_effort
@@ -76,3 +153,8 @@ class ApiBackend:
 
 def _chats(job: Job) -> bool:
     return job.settings.chat_template != "off"
+
+
+def _batch_id(job: Job, request: Request) -> str:
+    limit = request.wants.max_tokens if isinstance(request.wants, Writing) else None
+    return sample_key(request_key(digest(limit), request), request, job.settings.seed)

@@ -5,7 +5,7 @@ import re
 from base64 import b64encode
 from functools import cached_property
 from typing import Any
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from harness.core.errors import InputError
 from harness.core.hashing import short_digest
@@ -36,16 +36,8 @@ class Endpoint:
         self.key = os.environ.get(self.key_name or "", "").strip()
         secrets = [self.key, *(self.login or "").split(":", 1), self._basic_login(), *self._secret_query().values()]
         secrets += [part for part in url.path.split("/") if len(part) >= 24]
-        self._secrets = sorted(
-            {
-                form
-                for secret in secrets
-                if len(secret) >= _SHORTEST_SECRET
-                for form in (secret, quote(secret, safe=""))
-            },
-            key=len,
-            reverse=True,
-        )
+        long_enough = sorted({secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}, key=len, reverse=True)
+        self._secrets = [re.compile("".join(map(_however_escaped, secret))) for secret in long_enough]
 
     @property
     def identity(self) -> str:
@@ -55,7 +47,7 @@ class Endpoint:
 
     def redact(self, text: str) -> str:
         for secret in self._secrets:
-            text = text.replace(secret, "[redacted]")
+            text = secret.sub("[redacted]", text)
         return text
 
     @cached_property
@@ -64,8 +56,16 @@ class Endpoint:
         self._check_key()
         import openai
 
+        from harness.backends.api.deadline import limit_body, start_clock
+
         # Retries are ours, so that they are counted, shown and paced.
-        client = openai.OpenAI(api_key=self.key or "unused", base_url=self.url, default_query=self.query, max_retries=0)
+        client = openai.OpenAI(
+            api_key=self.key or "unused",
+            base_url=self.url,
+            default_query=self.query,
+            max_retries=0,
+            http_client=openai.DefaultHttpxClient(event_hooks={"request": [start_clock], "response": [limit_body]}),
+        )
         headers: dict[str, Any] = {}
         if self.settings.base_url:  # the SDK adds headers from OPENAI_* variables, which are not for this server
             headers = {name: openai.omit for name in client.default_headers if name.lower() not in _HARMLESS_HEADERS}
@@ -87,3 +87,12 @@ class Endpoint:
 
     def _secret_query(self) -> dict[str, str]:
         return {name: value for name, value in self.query.items() if _SECRET_PARAMETER.search(name)}
+
+
+def _however_escaped(character: str) -> str:
+    """A pattern for one character as HTML, a URL or JSON may write it, once or twice over."""
+    code, in_url = ord(character), "".join(f"%(?:25)?{byte:02x}" for byte in character.encode())
+    names = "" if character.isalnum() else "|[a-z]{2,8}"
+    escapes = rf"&(?:amp;)?(?:#0*{code}|#x0*{code:x}{names});|{in_url}|\\{{1,2}}u{code:04x}"
+    slashes = "" if character.isalnum() else r"\\{0,3}"
+    return f"(?:(?i:{escapes})|{slashes}{re.escape(character)})"

@@ -1,67 +1,122 @@
-"""A server's response body -> Outcome."""
+"""A completion -> scores, text or a refusal."""
 
-import json
+import re
 from collections.abc import Callable, Sequence
 from math import exp, fsum, log
 from typing import Any
 
 from harness.backends.thinking import split_reasoning
 from harness.core.errors import HarnessError
-from harness.core.replies import Failure, Outcome, Scores, Text
+from harness.core.replies import Failure, Outcome, Scores, Text, Usage
 
 _SENTINEL = -9999.0  # OpenAI's "not among the top tokens"
+_MOST_TOKENS = 10**9
+_FINISHED = ("", "stop", "eos", "eos_token", "end_turn", "stop_sequence")
+_CUT_OFF = ("length", "model_length", "max_tokens")
+_FILTERED = ("content_filter", "safety", "recitation", "prohibited_content", "sensitive")
+_MARKER = re.compile(r"\s*[<\[◁](?!.*(?:end|eot|eos|/s>)).{2,}[>\]▷]\s*", re.IGNORECASE)
 
 
 class Malformed(Exception):
     """The body is not a finished completion. Asking again may help."""
 
 
-def read_response(body: bytes, labels: Sequence[str] | None, redact: Callable[[str], str]) -> Outcome:
+def thinks_first() -> HarnessError:
+    return HarnessError(
+        "This model thinks before it answers, so its first token is not the answer. Use --scoring generate, or switch "
+        "thinking off with --reasoning-effort none or --extra-body (see docs/api-models.md)."
+    )
+
+
+def error_in(body: object) -> object:
+    """Some gateways answer 200 and put an error in the body, at the top or in the choice."""
+    if isinstance(body, list) and body:
+        body = body[0]
+    if not isinstance(body, dict):
+        return None
+    choices = body.get("choices")
+    choice = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else {}
+    error = body.get("error") or choice.get("error")
+    return error and {"error": error}
+
+
+def usage_in(body: object) -> Usage:
+    def count(*path: str) -> int:
+        value = body
+        for name in ("usage", *path):
+            value = value.get(name) if isinstance(value, dict) else None
+        return int(value) if isinstance(value, int | float) and 0 < value < _MOST_TOKENS else 0
+
+    counts = {
+        "input": count("prompt_tokens"),
+        # Some servers leave reasoning out of the output, and bill it all the same.
+        "output": max(
+            count("completion_tokens"), count("prompt_tokens") and count("total_tokens") - count("prompt_tokens")
+        ),
+        "cached": count("prompt_tokens_details", "cached_tokens"),
+        "reasoning": count("completion_tokens_details", "reasoning_tokens"),
+    }
+    return {kind: tokens for kind, tokens in counts.items() if tokens}
+
+
+def read_completion(body: Any, labels: Sequence[str] | None, redact: Callable[[str], str]) -> Outcome:
     """With `labels`, read their log-probabilities; without, the text."""
 
     def clean(text: object) -> str | None:
-        if isinstance(text, list):  # content parts
-            text = "".join(part["text"] for part in text if part.get("type") == "text")
-        return None if text is None else redact(str(text).encode(errors="replace").decode())
+        if text is not None and not isinstance(text, str):
+            raise TypeError
+        return text and redact(text.encode(errors="replace").decode())
 
     try:
-        response = json.loads(body)
-        choice = response["choices"][0]
+        choice = body["choices"][0]
+        finish = (clean(choice.get("finish_reason")) or "").lower()
+        if finish.startswith(_FILTERED):
+            return Failure("refused", f"The server's filter stopped the reply ({finish[:60]}).")
+        if finish not in (*_FINISHED, *_CUT_OFF, "refusal"):
+            raise Malformed(f"the server gave up on the reply ({finish[:60]})")
         message = choice["message"] if "message" in choice else {"content": choice["text"]}
-        finish, usage = choice.get("finish_reason"), _usage(response.get("usage") or {})
-        if finish in ("error", "abort", "insufficient_system_resource"):
-            raise Malformed(f"the server gave up on the reply ({finish})")
-        if message.get("refusal") or finish == "content_filter":
-            return Failure("refused", text=clean(message.get("refusal") or message.get("content")), usage=usage)
-        thought, text = split_reasoning(clean(message.get("content")) or "")
-        reasoning = clean(message.get("reasoning") or message.get("reasoning_content")) or thought
+        content, thinking = map(clean, _parts(message.get("content")))
+        if message.get("refusal") or finish == "refusal":
+            return Failure("refused", text=clean(message.get("refusal")) or content)
+        thought, text = split_reasoning(content or "")
+        reasoning = clean(message.get("reasoning") or message.get("reasoning_content")) or thinking or thought
         if labels is None:
-            return Text(text, reasoning, cut_off=finish == "length" or text is None, usage=usage)
-        if reasoning is not None or "reasoning" in usage:
-            raise HarnessError(
-                "This model thinks before it answers, so its first token is not the answer. Use --scoring generate, "
-                "or switch thinking off with --extra-body (see docs/api-models.md)."
-            )
-        return Scores(_label_logprobs(_top_tokens(choice), labels), labels, usage=usage)
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
+            return Text(text, reasoning, cut_off=finish in _CUT_OFF or text is None)
+        if (reasoning is not None and reasoning.strip()) or text is None or "reasoning" in usage_in(body):
+            raise thinks_first()
+        if not (content or choice.get("logprobs")) and finish not in _CUT_OFF:
+            raise Malformed("the reply was empty")
+        return Scores(_label_logprobs(_top_tokens(choice), labels), labels)
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
         raise Malformed("the response was not a completion") from error
 
 
-def _usage(usage: dict[str, Any]) -> dict[str, int]:
-    counts = {"input": usage.get("prompt_tokens"), "output": usage.get("completion_tokens")}
-    counts["reasoning"] = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-    return {kind: int(count) for kind, count in counts.items() if count}
+def _parts(content: Any) -> tuple[object, object]:
+    """The text and the thinking of content that may be a list of chunks."""
+    if not isinstance(content, list):
+        return content, None
+    thoughts = [part["thinking"] for part in content if part.get("type") == "thinking"]
+    thinking = "".join(each if isinstance(each, str) else "".join(part["text"] for part in each) for each in thoughts)
+    return "".join(part["text"] for part in content if part.get("type") == "text"), thinking
 
 
 def _top_tokens(choice: dict[str, Any]) -> list[tuple[str, float]]:
     logprobs = choice.get("logprobs") or {}
     if content := logprobs.get("content"):
-        top = [(entry["token"], entry["logprob"]) for entry in content[0].get("top_logprobs") or ()]
+        listed = [(entry["token"], entry["logprob"]) for entry in content[0].get("top_logprobs") or ()]
     else:
-        top = list(((logprobs.get("top_logprobs") or [None])[0] or {}).items())
-    if not top:
+        listed = list(((logprobs.get("top_logprobs") or [None])[0] or {}).items())
+    if not listed:
         raise HarnessError("The server ignores logprobs, so there is nothing to score. Use --scoring generate.")
-    return [(token, float(value)) for token, value in top if value is not None and value > _SENTINEL]
+    top = [(token, float(value)) for token, value in listed if value is not None and not value <= _SENTINEL]
+    if not top or not all(value <= 1e-3 for _, value in top):
+        raise Malformed("its log-probabilities were not such")
+    if len(listed) > 1 and [value for _, value in top] == [0]:
+        raise HarnessError("The server gives only 0 and -9999 in place of log-probabilities. Use --scoring generate.")
+    # A server's reasoning parser swallows a lone marker, so only the token itself shows it.
+    if _MARKER.fullmatch(max(top, key=lambda entry: entry[1])[0]):
+        raise thinks_first()
+    return top
 
 
 def _label_logprobs(top: Sequence[tuple[str, float]], labels: Sequence[str]) -> list[float | None]:

@@ -3,6 +3,7 @@
 import gc
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -16,7 +17,7 @@ from harness.backends.thinking import split_reasoning
 from harness.core.errors import NOT_A_NUMBER, InputError
 from harness.core.fingerprints import with_revision
 from harness.core.replies import Failure, Outcome, Scores, Text
-from harness.core.requests import Job, LabelScores, Message, Request, Show, Writing
+from harness.core.requests import Job, LabelScores, Message, Request, Show, Wants, Writing
 from harness.core.settings import ModelSettings, Scoring
 
 if TYPE_CHECKING:
@@ -62,24 +63,38 @@ class LocalBackend:
         encoder, messages = self._encoder(job), job.requests[0].messages
         return (encoder.text_to_continue if isinstance(job.wants, Writing) else encoder.text_before_label)(messages)
 
+    def token_limits(self, job: Job) -> Sequence[int]:
+        """An explanation is scored as far as it got, so only an answer needs more room."""
+        if not isinstance(job.wants, Writing) or job.wants.max_tokens or not job.requests[0].labels:
+            return ()
+        usual = self._decoding(job, job.wants)["max_tokens"]
+        return usual, 4 * usual
+
     def answer(self, job: Job, requests: Sequence[Request], show: Show) -> Iterator[tuple[int, Outcome]]:
-        encoder, wants = self._encoder(job), job.wants
+        encoder = self._encoder(job)
         encoder.check_writable([request.prompt for request in requests])
+        by_wants: defaultdict[Wants, list[int]] = defaultdict(list)
         # Sorted text keeps shared prefixes together, within a window and from one window to the next.
-        order = sorted(range(len(requests)), key=lambda index: requests[index].prompt)
-        starts = [0, *range(_WINDOW if isinstance(wants, Writing) else _FIRST_WINDOW, len(order), _WINDOW), len(order)]
-        windows = [order[start:end] for start, end in pairwise(starts)]
-        batches = ([requests[index] for index in window] for window in windows)
+        for index in sorted(range(len(requests)), key=lambda index: requests[index].prompt):
+            by_wants[requests[index].wants].append(index)
+        for wants, order in by_wants.items():
+            starts = [0, *range(_WINDOW if isinstance(wants, Writing) else _FIRST_WINDOW, len(order), _WINDOW)]
+            windows = [order[start:end] for start, end in pairwise([*starts, len(order)])]
+            batches = ([requests[index] for index in window] for window in windows)
+            for window, answers in zip(windows, self._answer_batches(job, wants, encoder, batches), strict=True):
+                for index, reply in answers:
+                    yield window[index], reply
+
+    def _answer_batches(
+        self, job: Job, wants: Wants, encoder: Encoder, batches: Iterable[Sequence[Request]]
+    ) -> Iterator[Iterator[tuple[int, Outcome]]]:
         match wants:
             case Writing():
-                replies = (self._generate(self._decoding(job, wants), encoder, batch) for batch in batches)
-            case LabelScores():
+                return (self._generate(self._decoding(job, wants), encoder, batch) for batch in batches)
+            case LabelScores(bare):
                 if encoder.chat and self._opens_thinking(encoder, job.requests[0].messages):
                     encoder.skip_thinking()
-                replies = (self._score(*batch) for batch in _one_ahead(partial(_encode, encoder, wants.bare), batches))
-        for window, answers in zip(windows, replies, strict=True):
-            for index, reply in answers:
-                yield window[index], reply
+                return (self._score(*batch) for batch in _one_ahead(partial(_encode, encoder, bare), batches))
 
     def _score(
         self, texts: Sequence[str], endings: Sequence[Sequence[str]], queries: Sequence[Query]
@@ -107,7 +122,8 @@ class LocalBackend:
         texts = [encoder.text_to_continue(request.messages) for request in requests]
         # A base model never ends its turn: after a blank line it starts inventing the next question.
         decoding = Decoding(**settings, stop_at_blank_line=not (encoder.chat or self.encoder_decoder))
-        for index, reply in generate(self.engine, self.tokenizer, encoder.encode(texts), decoding):
+        draws = [repr(request.slot) for request in requests]
+        for index, reply in generate(self.engine, self.tokenizer, encoder.encode(texts), decoding, draws):
             if isinstance(reply, Text):
                 reasoning, text = split_reasoning(reply.text or "", texts[index])
                 reply = replace(reply, text=text, reasoning=reasoning, cut_off=reply.cut_off or text is None)

@@ -23,8 +23,10 @@ _MOST_CPU_ROWS, _MOST_CPU_CACHE_BYTES = 128, 2 * 2**30
 
 
 def generate(
-    engine: Engine, tokenizer: Any, prompts: Sequence[Tokens], decoding: Decoding
+    engine: Engine, tokenizer: Any, prompts: Sequence[Tokens], decoding: Decoding, draws: Sequence[str] = ()
 ) -> Iterator[tuple[int, Text | Failure]]:
+    """Each prompt samples from its own random stream, named in `draws`, so a sample does not depend on its batch."""
+    names = draws or [""] * len(prompts)
     model = engine.model
     stated = model.generation_config.eos_token_id
     ends = {tokenizer.eos_token_id, *(stated if isinstance(stated, list) else [stated])} - {None}
@@ -40,7 +42,14 @@ def generate(
         length = len(prompts[waiting[0]]) + limits[waiting[0]]
         rows = _tree_rows(engine, length, budget) if use_tree else 8 * budget // length if may_pad else 1
         batch = waiting[: max(rows, 1)]
-        writer = Writer([prompts[i] for i in batch], [limits[i] for i in batch], decoding, tokenizer, ends)
+        writer = Writer(
+            [prompts[i] for i in batch],
+            [limits[i] for i in batch],
+            [names[i] for i in batch],
+            decoding,
+            tokenizer,
+            ends,
+        )
         if use_tree:
             _write_by_tree(engine, writer, budget)
         else:
@@ -116,7 +125,7 @@ def _write_by_library(engine: Engine, writer: Writer) -> None:
     )
     for row in rows:
         if row not in writer.replies:
-            alone = Writer([writer.prompts[row]], [writer.limits[row]], writer.decoding, writer.tokenizer, writer.ends)
+            alone = writer.alone(row)
             _write_by_library(engine, alone)
             writer.replies[row] = alone.replies[0]
 

@@ -26,14 +26,29 @@ class Writer:
     """The replies of one batch as they grow."""
 
     def __init__(
-        self, prompts: Sequence[Tokens], limits: Sequence[int], decoding: Decoding, tokenizer: Any, ends: set[int]
+        self,
+        prompts: Sequence[Tokens],
+        limits: Sequence[int],
+        draws: Sequence[str],
+        decoding: Decoding,
+        tokenizer: Any,
+        ends: set[int],
     ) -> None:
         self.prompts, self.limits, self.decoding, self.tokenizer, self.ends = prompts, limits, decoding, tokenizer, ends
         self.written: list[list[int]] = [[] for _ in prompts]
         self.replies: dict[int, Text | Failure] = {}
-        # Each prompt has its own random stream, so a sample does not depend on its batch.
-        self.streams = [random.Random(b"%d:%s" % (decoding.seed or 0, prompt.tobytes())) for prompt in prompts]
+        self.draws = draws
+        self.streams = [
+            random.Random(f"{decoding.seed or 0}:{draw}:".encode() + prompt.tobytes())
+            for prompt, draw in zip(prompts, draws, strict=True)
+        ]
         self.breaks_line = cache(lambda token: "\n" in tokenizer.decode([token]))
+
+    def alone(self, row: int) -> "Writer":
+        """A fresh start for one row."""
+        return Writer(
+            [self.prompts[row]], [self.limits[row]], [self.draws[row]], self.decoding, self.tokenizer, self.ends
+        )
 
     def step(self, rows: Sequence[int], logits: Tensor) -> Tensor:
         """Choose a token for each of these rows. Rows that have ended may stay in the batch, and are ignored."""

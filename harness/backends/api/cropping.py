@@ -1,0 +1,48 @@
+"""Finds out whether a server silently crops long prompts, as Ollama does. Only its count of input tokens shows it."""
+
+import threading
+from collections.abc import Callable
+from functools import cached_property
+
+from harness.core.requests import rough_tokens
+
+_SMALLEST_CONTEXT = 32
+_PADDING = "\n\n" + "This sentence only makes the prompt longer. " * 4
+_NEAR = 2
+
+
+def is_too_few(prompt: str, counted: int) -> bool:
+    return _SMALLEST_CONTEXT <= counted < 0.65 * rough_tokens(prompt)
+
+
+def is_round(counted: int) -> bool:
+    """Near a usual context size, or half of one."""
+    return counted > 250 and min((counted + 4) % 256, (counted + 4) % 500) <= 12
+
+
+class CropCheck:
+    """A tokenizer may simply be thrifty, so a suspicious count is put to the test, once, with up to three requests."""
+
+    def __init__(self, longest_prompt: str, count_tokens: Callable[[str], int | None]) -> None:
+        self._longest, self._count_tokens = longest_prompt, count_tokens
+        self._lock = threading.Lock()
+
+    def was_cropped(self, prompt: str, counted: int) -> bool:
+        is_suspicious = is_too_few(prompt, counted) or is_round(counted)
+        with self._lock:
+            if not (is_suspicious or "_longest_counts" in vars(self)) or not self._longest_counts:
+                return False
+            plain, padded = self._longest_counts
+        if abs(padded - plain) <= _NEAR:  # so this is the count of any prompt that has been cropped
+            return abs(counted - plain) <= _NEAR
+        # A follow-up can be far longer than any prompt, and a server may then drop its first turns.
+        expected = min(plain / rough_tokens(self._longest), 1) * rough_tokens(prompt)
+        return len(prompt) > len(self._longest) and 0 < counted < expected / 2
+
+    @cached_property
+    def _longest_counts(self) -> tuple[int, int] | None:
+        """For the longest prompt as it is and with more after it. None if the server's counts mean nothing."""
+        plain, padded = (self._count_tokens(self._longest + ending) for ending in ("", _PADDING))
+        if not (plain and padded) or plain == padded == self._count_tokens("Hello."):
+            return None
+        return plain, padded

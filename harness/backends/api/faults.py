@@ -1,0 +1,126 @@
+"""What a server's error means. Only its own words decide, never the model's name; one that is not understood fails."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+from typing import Any
+
+
+class Kind(Enum):
+    NO_QUOTA = auto()
+    BAD_KEY = auto()
+    RATE_LIMIT = auto()
+    PASSING = auto()  # the server's own trouble, which waiting may cure
+    CUT_OFF = auto()
+    FILTERED = auto()
+    TOO_LONG = auto()
+    NO_LOGPROBS = auto()
+    OTHER_API = auto()
+    NO_MODEL = auto()
+    REJECTED = auto()  # for some other reason, which may be a parameter
+
+
+def _words(pattern: str) -> Callable[[str], object]:
+    return re.compile(pattern, re.IGNORECASE).search
+
+
+_NO_QUOTA = _words(r"insufficient.(quota|balance|credit)|credit balance|billing.hard.limit")
+_BAD_KEY = _words(r"api.key.{0,12}(not valid|invalid)|(invalid|incorrect).{0,3}api.key")
+_NO_MODEL = _words(r"model.not.(found|exist)|model.{0,120}(does not exist|not found)|(invalid|unknown) model")
+_RATE_LIMIT = _words(r"rate.?limit|tokens per min")
+_CUT_OFF = _words(r"could not finish the message")
+_FILTERED = _words(
+    r"content.(filter|policy|management|exists risk)|cyber_policy|prohibited_content|data_inspection_failed"
+    r"|\bflagged\b|blocked.{0,40}safety"
+)
+_TOO_LONG = _words(
+    r"(exceed|maximum|longer than|greater than).{0,40}context|context.(length|size|window|limit).{0,20}exceed"
+    r"|(prompt|input) is too long|max_new_tokens.{0,3} must be <=|input token count.{0,40}exceeds"
+)
+_OTHER_API = _words(r"v1/responses|responses api")
+_OVER_THE_RATE = re.compile(r"limit:? (\d{1,9}), requested:? ~?(\d{1,9})", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ServerError:
+    status: int
+    message: str
+    details: str  # the message and its codes, without any echo of the request
+    retry_after: float | None
+
+    @classmethod
+    def read(cls, status: int, body: object, headers: Mapping[str, str], redact: Callable[[str], str]) -> "ServerError":
+        error = _innermost(body)
+        message = error.get("message") or error.get("detail") or error.get("msg") or ""
+        metadata = error.get("metadata")
+        codes = [error.get(name) for name in ("code", "type", "param", "status")]
+        codes.append(metadata.get("raw") if isinstance(metadata, dict) else None)
+        if status < 400:  # an error inside a 200 carries its own status, if any
+            status = next((int(str(code)) for code in codes if re.fullmatch(r"[45]\d\d", _plain(code))), 0)
+        said = redact(_plain(message))
+        return cls(status, said, " ".join([said, *(redact(_plain(code)) for code in codes)]), _retry_after(headers))
+
+    @property
+    def kind(self) -> Kind:
+        status, words = self.status, self.details[:5000]
+        tests = {
+            Kind.NO_QUOTA: _NO_QUOTA(words) or (status == 402 and self.retry_after is None),
+            Kind.BAD_KEY: status == 401 or _BAD_KEY(words),
+            Kind.RATE_LIMIT: status in (402, 429) or _RATE_LIMIT(words),
+            Kind.PASSING: status in (408, 409) or (status >= 500 and not _NO_MODEL(words)),
+            Kind.CUT_OFF: _CUT_OFF(words),
+            Kind.FILTERED: _FILTERED(words),
+            Kind.TOO_LONG: _TOO_LONG(words),
+            Kind.NO_LOGPROBS: "logprobs" in words,
+            Kind.OTHER_API: _OTHER_API(words),
+            Kind.NO_MODEL: status in (403, 404, 405) or _NO_MODEL(words),
+        }
+        return next((kind for kind, holds in tests.items() if holds), Kind.REJECTED if status else Kind.PASSING)
+
+    @property
+    def excess_tokens(self) -> int:
+        """By how much this one request is over a limit on tokens per minute, so that no wait would help."""
+        found = _OVER_THE_RATE.search(self.details)
+        return max(int(found[2]) - int(found[1]), 0) if found else 0
+
+    def __str__(self) -> str:
+        return f"{f'HTTP {self.status}' if self.status else 'The server said'}: {self.message[:300]}"
+
+
+def parsed(body: bytes) -> object:
+    """A body's JSON, or else its text."""
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError):
+        return body.decode(errors="replace")
+
+
+def _innermost(body: object) -> dict[str, Any]:
+    """Servers nest the error differently, and Gemini puts it in a list."""
+    for _ in range(6):
+        if isinstance(body, list) and body:
+            body = body[0]
+        elif isinstance(body, dict) and isinstance(inner := body.get("error") or body.get("detail"), dict | list):
+            body = inner
+    if isinstance(body, dict):
+        return {"message": body.get("error")} | body
+    return {"message": body}
+
+
+def _plain(value: object) -> str:
+    text = str(value) if isinstance(value, str | int) else ""
+    return " ".join(text.encode(errors="replace").decode().split())
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        with suppress(ValueError):
+            return max(0.0, float(headers.get(name, "")) * unit)
+    with suppress(ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
+    return None

@@ -1,0 +1,161 @@
+"""Where each request of a job stands, and what to ask next for it.
+
+The next step follows from the stored record alone, so a run can stop and resume at any point.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from harness.backends.api.backend import ApiBackend
+from harness.core.fingerprints import request_key, sample_key
+from harness.core.records import Record
+from harness.core.replies import Failure, Outcome, Reply, Text, added, token_limit
+from harness.core.requests import Job, Request, Writing
+from harness.prompts.rendering import follow_up
+from harness.scoring.marking import mark
+
+_SLACK = 32  # servers count a reply's tokens in slightly different ways
+
+
+@dataclass(slots=True)
+class Step:
+    request: Request
+    key: str
+    follows_up: bool
+    places: list[int] = field(default_factory=list)  # in the job; requests with one key share an answer
+
+
+class Answers:
+    def __init__(self, job: Job, backend_digest: str, token_limits: Sequence[int], server: ApiBackend | None) -> None:
+        self.job, self.token_limits, self.server = job, token_limits, server
+        self.records: list[Record | None] = [None] * len(job.requests)
+        self.first_limit: int | None = None  # in place of the backend's default
+        self._shared = self._own = [request_key(backend_digest, request) for request in job.requests]
+        self._sampling = False
+        if isinstance(job.wants, Writing):
+            self._sampling = job.wants.temperature > 0
+            self._own = [sample_key(k, r, job.settings.seed) for k, r in zip(self._shared, job.requests, strict=True)]
+        self._answered: set[int] = set()  # since this command began
+
+    def restore(self, files: Iterable[tuple[Iterable[Record], bool]]) -> None:
+        """Take the record that has got furthest for each request. Each file says whether it is this run's own."""
+        for records, is_own in files:
+            latest = {record.key: record for record in records}
+            for place, request in enumerate(self.job.requests):
+                found, held = self._stored(place, latest, is_own), self.records[place]
+                if found and (held is None or _progress(found) > _progress(held)):
+                    key = self._own[place] if self._is_sampled(found) else self._shared[place]
+                    # Stored similarities are kept, so that a finished run loads no embedder.
+                    still_apply = found.similarities and list(found.options) == request.options
+                    self.records[place] = mark(
+                        request, key, found.outcome(), found.similarities if still_apply else None
+                    )
+            if all(record and record.status == "ok" for record in self.records):
+                break
+
+    def steps(self, places: Iterable[int]) -> list[Step]:
+        steps: dict[str, Step] = {}
+        for place in places:
+            if request := self._next(place):
+                record, own = self.records[place], self._own[place]
+                key = own if self._sampling or (record and record.key == own) else self._shared[place]
+                follows_up = len(request.messages) > len(self.job.requests[place].messages)
+                steps.setdefault(key, Step(request, key, follows_up)).places.append(place)
+        return list(steps.values())
+
+    def take(self, step: Step, outcome: Outcome) -> Record:
+        """Mark a reply, and return the record to store."""
+        first, key = step.places[0], step.key
+        if earlier := self.records[first]:
+            outcome = _continued(earlier, outcome, step.follows_up)
+        places = step.places
+        if key != self._own[first] and self._is_sampled(outcome):  # the server would not take temperature 0
+            self._sampling, key, places = True, self._own[first], [first]
+        for place in reversed(places):
+            self.records[place] = record = mark(self.job.requests[place], key, outcome)
+        self._answered.update(places)
+        return record
+
+    def give_up(self, places: Iterable[int], error: str) -> None:
+        """Have the next command ask these afresh."""
+        for place in places:
+            if record := self.records[place]:
+                spent = record.all_usage
+                failure = Failure("failed", error, record.text, earlier_usage=spent, cost=record.cost)
+                self.records[place] = mark(self.job.requests[place], record.key, failure)
+
+    def all_records(self) -> list[Record]:
+        requests = zip(self.records, self.job.requests, self._shared, strict=True)
+        return [record or mark(request, key, Failure("failed")) for record, request, key in requests]
+
+    def unfinished(self) -> Iterator[int]:
+        return (place for place in range(len(self.records)) if self._next(place))
+
+    def _stored(self, place: int, latest: dict[str, Record], is_own: bool) -> Record | None:
+        record, request = latest.get(self._own[place]) or latest.get(self._shared[place]), self.job.requests[place]
+        if not record or (record.status == "failed" and not (record.follow_up or record.all_usage)):
+            return None
+        if record.key != self._own[place] and self._is_sampled(record):
+            # Format 1 kept samples under the shared key. With a temperature, that key has the seed in it.
+            same_request = (record.item_id, record.template, 0) == (request.item.id, request.template, request.sample)
+            if not (same_request and (is_own or self._sampling)):
+                return None
+        return None if self.server and self.server.distrusts(request, record) else record
+
+    def _is_sampled(self, reply: Reply | Outcome) -> bool:
+        if not isinstance(self.job.wants, Writing):
+            return False
+        return self._sampling or (reply.parameters is not None and reply.parameters.get("temperature") != 0)
+
+    def _next(self, place: int) -> Request | None:
+        record, request = self.records[place], self.job.requests[place]
+        if record is None:
+            return _with_limit(request, self.first_limit)
+        latest = record.follow_up or record
+        if latest.status == "failed" or latest.is_rejection:
+            return None if place in self._answered else _with_limit(self._turn(place, record), self.first_limit)
+        if not isinstance(request.wants, Writing):
+            return None
+        if latest.cut_off:
+            limit = self._more_room(latest, place)
+            return _with_limit(self._turn(place, record), limit) if limit else None
+        if record.status == "unparsed" and request.labels and not (record.follow_up or record.logprobs):
+            return _with_limit(follow_up(request, record.text or "", self.job.language), self.first_limit)
+        return None
+
+    def _turn(self, place: int, record: Record) -> Request:
+        """The request that the record's latest reply was to."""
+        request = self.job.requests[place]
+        return follow_up(request, record.text or "", self.job.language) if record.follow_up else request
+
+    def _more_room(self, reply: Reply, place: int) -> int | None:
+        if (used := token_limit(reply.parameters)) is None:
+            return None
+        # A reply that ended well short of its limit met the server's own, which may have been raised since.
+        ended_short = self.server and (reply.usage or {}).get("output", used) < used - _SLACK
+        again = used if ended_short and place not in self._answered else None
+        return next((limit for limit in self.token_limits if limit > used), again)
+
+
+def _with_limit(request: Request, limit: int | None) -> Request:
+    if limit and isinstance(request.wants, Writing):
+        return replace(request, wants=replace(request.wants, max_tokens=limit))
+    return request
+
+
+def _progress(record: Record) -> tuple[object, ...]:
+    latest = record.follow_up or record
+    answered = record.follow_up is not None or not (record.status == "failed" or record.is_rejection)
+    return answered, not record.cut_off, record.status == "ok", token_limit(latest.parameters) or 0
+
+
+def _continued(earlier: Record, outcome: Outcome, follows_up: bool) -> Outcome:
+    """The new state of a request, with everything that was spent on it."""
+    if earlier.all_usage and earlier.cost is None:
+        cost = None
+    else:
+        cost = earlier.cost if outcome.cost is None else outcome.cost + (earlier.cost or 0)
+    if follows_up and isinstance(first := earlier.outcome(), Text):
+        given_up = added(earlier.earlier_usage, earlier.follow_up.all_usage if earlier.follow_up else None)
+        return replace(first, follow_up=outcome, earlier_usage=given_up or None, cost=cost)
+    return replace(outcome, earlier_usage=added(earlier.all_usage, outcome.earlier_usage) or None, cost=cost)

@@ -1,0 +1,69 @@
+"""A few requests go to a server first, so that settings that cannot work cost cents and not dollars."""
+
+from collections.abc import Callable, Sequence
+from math import exp, fsum
+
+from harness.core.errors import Halt
+from harness.core.records import Record
+from harness.core.replies import token_limit
+from harness.runs.answers import Answers, Step
+
+TRIAL_SIZE = 16
+_PROBES = 2  # of the replies that were cut off, so many get more room before the others do
+_NEARLY_ALL = 0.9
+_LEAST_LABEL_MASS = 0.001
+
+Ask = Callable[[Sequence[Step]], None]
+
+
+def hold_trial(answers: Answers, steps: Sequence[Step], ask: Ask) -> None:
+    """Raises Halt, with the cure, if the replies to these steps show that the others would be wasted."""
+    places = [step.places[0] for step in steps]
+
+    def nearly_all(test: Callable[[Record], bool]) -> bool:
+        return sum(bool(record and test(record)) for record in held(places)) >= _NEARLY_ALL * len(places)
+
+    def held(some: Sequence[int]) -> list[Record]:
+        return [record for place in some if (record := answers.records[place])]
+
+    def finish(some: Sequence[int]) -> None:
+        while more := answers.steps(some):
+            ask(more)
+
+    ask(steps)
+    if nearly_all(_is_cut_off):
+        finish(probes := [place for place in places if any(map(_is_cut_off, held([place])))][:_PROBES])
+        if all(record.status in ("truncated", "too_long") for record in held(probes)):
+            limit = max(token_limit((record.follow_up or record).parameters) or 0 for record in held(places))
+            raise Halt(
+                f"Nearly all of the first {len(places)} replies were cut off, with limits of up to {limit:,} tokens, "
+                "so the rest was not asked. Raise --max-tokens or the server's context, or lower --reasoning-effort."
+            )
+    finish(places)
+    if nearly_all(lambda record: record.status == "failed"):
+        raise Halt  # the failures say why
+    if nearly_all(_is_unreadable):
+        scored = any(record.logprobs for record in held(places))
+        said = next((record.text for record in held(places) if record.text), "")
+        problem = (
+            "begin with something other than a label, as a thinking model's do. Use --scoring generate."
+            if scored
+            else f"name no answer, even when asked again. One begins {said[:80]!r}. Check --chat-template and --prompt."
+        )
+        error = f"The rest was not asked, because nearly all of the first {len(places)} replies {problem}"
+        answers.give_up(places, error)  # the cause may lie with the server, and be mended by tomorrow
+        raise Halt(error)
+    # If most replies needed more room, the others need not pay for a first try that will be cut off.
+    limits = sorted(token_limit(record.parameters) or 0 for record in held(places))
+    if (usual := limits[len(limits) // 2]) in answers.token_limits[1:]:
+        answers.first_limit = usual
+
+
+def _is_cut_off(record: Record) -> bool:
+    return record.status == "truncated" or (record.status == "too_long" and bool(record.usage))
+
+
+def _is_unreadable(record: Record) -> bool:
+    if record.logprobs:
+        return fsum(exp(value) for value in record.logprobs if value is not None) < _LEAST_LABEL_MASS
+    return record.status == "unparsed" and bool(record.labels)

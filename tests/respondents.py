@@ -1,0 +1,65 @@
+"""Planted respondents, whose true score is known whatever the task, the wording and the route."""
+
+from scripted_server import completion, prompt_of
+
+from harness import Settings
+from harness.data.plugins import find_task
+from harness.prompts.planning import load_benchmark, plan
+
+
+def knows_all(request):
+    return request.order.index(request.item.gold)
+
+
+def knows_nothing(request):
+    return 0
+
+
+def reads_literally(request):
+    roles = [request.item.options[option].role for option in request.order]
+    return roles.index("literal") if "literal" in roles else knows_all(request)
+
+
+# How a model words the answer {label}, whose option says {text}; {other} is another label.
+PLAIN_STYLES = [
+    "{label}",
+    "**{label}. {text}**",
+    "Answer: {label}\n\nThe speaker hints at it.",
+    "<think>{other}</think>{label}",
+]
+HARD_STYLES = [
+    "{label}\n\nAnswer {other}: does not fit",
+    "Answer: {label}\nAnswer {other}: does not fit",
+    "<seed:think>The answer is {other}.</seed:think>{label}",
+    "analysisAnswer: {other}. No, she is evading.assistantfinal{label}",
+    "{label}\n\nContext: It is pouring.\nWhat does he mean?\nAnswer: {other}",
+    "答えは{label}です。",
+]
+
+
+class Respondent:
+    """Words its follow-ups in the same way as its answers, as a real model's habits persist."""
+
+    def __init__(self, choose=knows_all, task="flip", style="{label}", scoring="generate", **settings):
+        task, settings = find_task(task), Settings(**settings)
+        job = plan(task, load_benchmark(task, settings), settings, scoring)
+        self.choose, self.style = choose, style
+        self.requests = {request.prompt: request for request in job.requests}
+
+    def request_in(self, text):
+        return self.requests.get(text) or next(request for prompt, request in self.requests.items() if prompt in text)
+
+    def writes(self, text):
+        request = self.request_in(text)
+        at = self.choose(request)
+        option = request.options[at] if request.options[at] != request.labels[at] else ""
+        return self.style.format(label=request.labels[at], other=request.labels[at - 1], text=option)
+
+    def logprobs(self, text):
+        request = self.request_in(text)
+        return {label: -0.5 if at == self.choose(request) else -3.0 for at, label in enumerate(request.labels)}
+
+    def __call__(self, body):
+        if body.get("logprobs"):
+            return completion("x", "length", self.logprobs(prompt_of(body)))
+        return completion(self.writes(prompt_of(body)))

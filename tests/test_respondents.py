@@ -1,0 +1,68 @@
+"""A score measures the model: the planted respondents get their true score on every task and route."""
+
+import pytest
+import tiny_models
+from conftest import need_data, records_of
+from respondents import HARD_STYLES, PLAIN_STYLES, Respondent, knows_all, knows_nothing, reads_literally
+
+from harness.backends.local import generation
+from harness.backends.local.engine import Engine
+from harness.core.replies import Text
+from harness.data.plugins import builtin_tasks
+
+TASKS = [name for name, task in builtin_tasks().items() if task.size and not task.explain]
+ROUTES = ["api", "api-logits", "batch", "local", "local-logits"]
+
+
+@pytest.fixture
+def score(cli, server, tiny, monkeypatch):
+    def run(choose, route, task="flip", style="{label}", limit=8):
+        scoring = "logits" if route.endswith("logits") else "generate"
+        server.script = respondent = Respondent(choose, task, style, scoring, limit=limit)
+        options = ("--limit", limit, "--scoring", scoring)
+        if not route.startswith("local"):
+            return cli.eval(task, "openai:m", "--base-url", server.url, *options, *["--batch"] * (route == "batch"))
+        # The respondent stands in for the weights, and sees only the tokens that they would.
+        decode = tiny_models.tokenizer().decode
+
+        def logprobs(_, queries):
+            return enumerate(list(respondent.logprobs(decode(query.context)).values()) for query in queries)
+
+        def generate(_, __, prompts, *___):
+            return enumerate(Text(respondent.writes(decode(prompt))) for prompt in prompts)
+
+        monkeypatch.setattr(Engine, "logprobs", logprobs)
+        monkeypatch.setattr(Engine, "fits", lambda *_: True)
+        monkeypatch.setattr(generation, "generate", generate)
+        return cli.eval(task, tiny, *options)
+
+    return run
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("task", TASKS)
+def test_knowing_every_answer_scores_100_percent(score, task, route):
+    need_data(task)
+    summary = score(knows_all, route, task, HARD_STYLES[1])
+    assert (summary["complete"], summary["accuracy"]) == (True, 1)
+
+
+@pytest.mark.parametrize("route", ["api", "batch", "local"])
+@pytest.mark.parametrize("style", PLAIN_STYLES + HARD_STYLES)
+def test_however_it_words_them_and_only_hard_wordings_get_a_follow_up(score, style, route):
+    summary = score(knows_all, route, style=style, limit=5)
+    assert summary["accuracy"] == 1
+    assert summary["follow_ups"] == (20 if style in HARD_STYLES else 0)
+    assert all(bool(record["follow_up"]) == (style in HARD_STYLES) for record in records_of(summary))
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_knowing_nothing_scores_chance(score, route):
+    summary = score(knows_nothing, route)
+    assert summary["accuracy"] == summary["chance"] == 0.25
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_reading_literally_scores_nothing_where_an_implied_reading_is_right(score, route):
+    contexts = score(reads_literally, route)["groups"]["context"]
+    assert (contexts["flouting"]["accuracy"], contexts["plain"]["accuracy"]) == (0, 1)
