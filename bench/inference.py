@@ -97,7 +97,9 @@ def run_harness(subject: Subject, task: str, options: Options) -> tuple[Trial, l
         run = harness.evaluate(task, model, tokenizer, **options)
         records = read_records(run.path)
     counter.remove()
-    answers = [record.logprobs or record.text for record in records]
+    answers = [
+        [*record.spellings.values()] if record.spellings else record.logprobs or record.text for record in records
+    ]
     flops = 2 * sum(computed) * sum(p.numel() for n, p in model.named_parameters() if ".h." in n or ".layers." in n)
     return Trial(run.seconds["inference"], peak_memory(subject.device), answers), records, flops
 
@@ -113,9 +115,10 @@ def run_lm_eval(subject: Subject, records: Sequence[Record], batch_size: int) ->
     peak_memory(subject.device)
     started = time.perf_counter()
     if records[0].labels:
-        pairs = [(record.prompt, ending) for record in records for ending in record.continuations or ()]
+        endings = [record.spellings or record.continuations or () for record in records]
+        pairs = [(record.prompt, ending) for record, own in zip(records, endings, strict=True) for ending in own]
         values = iter(lm.loglikelihood([Instance("loglikelihood", {}, pair, 0) for pair in pairs], disable_tqdm=True))
-        answers = [[next(values)[0] for _ in record.labels] for record in records]
+        answers = [[next(values)[0] for _ in own] for own in endings]
     else:
         until = ["\n\n"] if (records[0].parameters or {}).get("stop_at_blank_line") else []
         decoding = {"until": until, "max_gen_toks": EXPLANATION_TOKENS, "do_sample": False}

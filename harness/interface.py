@@ -17,12 +17,13 @@ from harness.features.words import bare
 from harness.prompts.templates import load_template
 from harness.scoring.classes import confusion_table, f1_table
 from harness.scoring.groups import grouped
+from harness.stats.agreement import correlation
 from harness.stats.intervals import mean_interval
 
 __all__ = [
     "MAXIMS", "Backend", "Benchmark", "Cell", "ColumnKind", "Download", "HarnessError", "InputError", "Interval",
     "Item", "ItemScore", "Job", "LabelScores", "Message", "Option", "Reply", "Request", "Role", "Run", "Settings",
     "Sheet", "Table", "Task", "Template", "Writing", "__version__", "bare", "classes", "column_key", "confusion_table",
-    "content_id", "evaluate", "f1_table", "grouped", "load_run", "load_template", "mean_interval", "missing_columns",
-    "read_table", "read_text", "short_digest", "table_in", "unknown",
+    "content_id", "correlation", "evaluate", "f1_table", "grouped", "load_run", "load_template", "mean_interval",
+    "missing_columns", "read_table", "read_text", "short_digest", "table_in", "unknown",
 ]  # fmt: skip

@@ -17,6 +17,8 @@ TEST, DEV, TYPES, TEMPLATES = (
         "prompt_templates.txt": "b5571db948616fb9332de9c183114fa1827c6ec266e04828b628ceb33bafd1f4",
     }.items()
 )
+# The templates were written for base models to continue. Left at that, a chat model rarely begins with yes or no.
+QUESTION = "Answer in one word, Yes or No: does the response mean yes or no?"
 
 
 def rows(file: Download) -> list[list[str]]:
@@ -41,7 +43,9 @@ def read_templates() -> list[Template]:
         # Inner quotes are not escaped, so this is not valid CSV.
         pattern, _, _, instruction, shots_instruction = line.strip()[1:-1].split('";"')
         question = pattern.replace("\\n", "\n").removesuffix(" %s") % ("{context}", "{utterance}")
-        templates.append(Template(f"template-{number}", question, instruction, shots_instruction))
+        templates.append(
+            Template(f"template-{number}", question, instruction, shots_instruction, chat_closing=QUESTION)
+        )
     return templates
 
 
@@ -57,7 +61,7 @@ def load(settings: Settings) -> Benchmark:
         items = [
             replace(item, shots=[pool[i] for i in draw(len(pool), settings.shots, replace=False)]) for item in items
         ]
-    return Benchmark(items, read_templates(), shot_pool=pool, chat=not published)
+    return Benchmark(items, read_templates(), shot_pool=pool, chat=not published, exact_labels=published)
 
 
 task = Task(

@@ -8,9 +8,23 @@ from ast import literal_eval
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from statistics import correlation, fmean
+from statistics import fmean
 
-from harness import Benchmark, Cell, Download, Item, ItemScore, Option, Role, Settings, Table, Task, Template, grouped
+from harness import (
+    Benchmark,
+    Cell,
+    Download,
+    Item,
+    ItemScore,
+    Option,
+    Role,
+    Settings,
+    Table,
+    Task,
+    Template,
+    correlation,
+    grouped,
+)
 
 REPOSITORY = "https://raw.githubusercontent.com/jennhu/lm-pragmatics/9fd4be5c0e43162c9d6e09b6024cc000e40b3398"
 HASHES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
@@ -83,14 +97,7 @@ def people_table(scores: Sequence[ItemScore]) -> Table:
     for phenomenon, items in {"overall": scores, **grouped(scores)["phenomenon"]}.items():
         people = [item.human or 0.0 for item in items]
         measures = [item.score for item in items], [item.probabilities.get("correct", 0.0) for item in items]
-        varied = [len(items) > 2 and len({*people}) > 1 and max(values) - min(values) > 1e-9 for values in measures]
-        table.append(
-            [
-                phenomenon,
-                len(items),
-                *(correlation(people, v) if ok else None for v, ok in zip(measures, varied, strict=True)),
-            ]
-        )
+        table.append([phenomenon, len(items), *(correlation(people, values) for values in measures)])
     return Table(
         "people",
         "Per-item Pearson correlation with people's accuracy",

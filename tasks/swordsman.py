@@ -1,6 +1,7 @@
 """SwordsmanImp: what a character means by one line of a Chinese sitcom dialogue."""
 
 import io
+import unicodedata
 import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
@@ -29,6 +30,10 @@ SUBMAXIM_COLUMNS = {
     "有不必要的啰嗦": ("manner", "wordy"),
     "语序混乱": ("manner", "disorderly"),
 }
+# The workbook has radicals in place of the characters that they look like. Unicode's normalisation undoes that for
+# the Kangxi radicals, but not for these from the supplement.
+CHARACTERS = str.maketrans("⺠⻄⻅⻆⻉⻓⻔⻘⻛⻝⻢⻣⻤⻥⻧⻨⻩⻬⻮⻰", "民西见角贝长门青风食马骨鬼鱼卤麦黄齐齿龙")
+CHARACTERS |= {code: ord(unicodedata.normalize("NFKC", chr(code))) for code in range(0x2F00, 0x2FD6)}
 
 
 def flouted_maxims(row: Mapping[str, str]) -> dict[str, list[str]]:
@@ -59,15 +64,23 @@ def read_items(workbook: bytes, prefix: str) -> list[Item]:
     return items
 
 
+def mended(item: Item) -> Item:
+    context, speaker, utterance = (text.translate(CHARACTERS) for text in (item.context, item.speaker, item.utterance))
+    options = [replace(option, text=option.text.translate(CHARACTERS)) for option in item.options]
+    return replace(item, context=context, speaker=speaker, utterance=utterance, options=options, original=item)
+
+
 def load(settings: Settings) -> Benchmark:
     workbook = zipfile.ZipFile(io.BytesIO(QUESTIONS.read())).read("Questions.xlsx", pwd=PASSWORD)
     published = settings.protocol == "published"
+    items, examples = read_items(workbook, ""), read_items(EXAMPLES.read(), "example-") if settings.shots else []
     return Benchmark(
-        read_items(workbook, ""),
+        items if published else list(map(mended, items)),
         [load_template("swordsman")],
-        shot_pool=read_items(EXAMPLES.read(), "example-") if settings.shots else (),
+        shot_pool=examples if published else list(map(mended, examples)),
         orders=1 if published else None,
         chat=not published,
+        wording="" if published else "mended characters",
     )
 
 

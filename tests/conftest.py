@@ -84,7 +84,7 @@ def need_model(name):
     from harness.backends.local.checkpoint import Checkpoint
 
     try:
-        assert Checkpoint(name).weight_bytes
+        assert Checkpoint(name).parameters
     except HarnessError as error:
         out_of_reach(str(error))
     return name

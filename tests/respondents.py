@@ -1,8 +1,10 @@
 """Planted respondents, whose true score is known whatever the task, the wording and the route."""
 
+import uuid
+
 from scripted_server import completion, prompt_of
 
-from harness import Settings
+from harness import Reply, Settings
 from harness.data.plugins import find_task
 from harness.prompts.planning import load_benchmark, plan
 
@@ -13,6 +15,11 @@ def knows_all(request):
 
 def knows_nothing(request):
     return 0
+
+
+def says(name):
+    """Knows nothing, and gives one class throughout, wherever it stands."""
+    return lambda request: [request.item.options[option].kind for option in request.order].index(name)
 
 
 def reads_literally(request):
@@ -42,7 +49,7 @@ class Respondent:
 
     def __init__(self, choose=knows_all, task="flip", style="{label}", scoring="generate", **settings):
         task, settings = find_task(task), Settings(**settings)
-        job = plan(task, load_benchmark(task, settings), settings, scoring)
+        job = plan(task, load_benchmark(task, settings), settings, scoring, chat=True)
         self.choose, self.style = choose, style
         self.requests = {request.prompt: request for request in job.requests}
 
@@ -63,3 +70,21 @@ class Respondent:
         if body.get("logprobs"):
             return completion("x", "length", self.logprobs(prompt_of(body)))
         return completion(self.writes(prompt_of(body)))
+
+
+class Planted:
+    """A respondent as a backend."""
+
+    name, scoring = "planted", "generate"
+
+    def __init__(self, choose):
+        self.choose, self.serial = choose, uuid.uuid4().hex
+
+    def identity(self, job):
+        return {"serial": self.serial}
+
+    def load(self):
+        pass
+
+    def answer(self, job, requests, show):
+        return enumerate(Reply(text=request.labels[self.choose(request)]) for request in requests)

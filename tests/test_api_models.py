@@ -28,7 +28,7 @@ def everything_written():
 
 
 def test_a_clean_run(ask, server):
-    summary = ask("--limit", 5, "--reasoning-effort", "low", "--extra-body", '{"top_k": 1}', "--max-tokens", 9)
+    summary = ask("--limit", 6, "--reasoning-effort", "low", "--extra-body", '{"top_k": 1}', "--max-tokens", 9)
     sent = {"model": "m", "temperature": 0, "max_tokens": 9, "reasoning_effort": "low", "top_k": 1}
     records = records_of(summary)
     assert all(request == sent | {"messages": request["messages"]} for request in server.requests)
@@ -36,9 +36,9 @@ def test_a_clean_run(ask, server):
     assert (summary["scoring"], summary["parameters"], summary["usage"]) == (
         "generate",
         [sent],
-        {"input": 200, "output": 40},
+        {"input": 240, "output": 48},
     )
-    assert summary["accuracy"] == pytest.approx(sum(record["text"] == record["gold"] for record in records) / 20)
+    assert summary["accuracy"] == pytest.approx(sum(record["text"] == record["gold"] for record in records) / 24)
 
 
 def test_faults_in_30_percent_of_requests_do_not_change_the_scores(cli, command, ask, server):
@@ -83,14 +83,14 @@ def test_after_a_stop_only_the_unanswered_is_asked(command, ask, server, stop):
 
 def test_a_failed_request_is_never_scored_and_is_asked_again(cli, command, ask, server):
     server.script = lambda r: error(500, "oops") if prompt_of(r) == prompt_of(server.requests[0]) else steady(r)
-    outcome = cli(*command, "--limit", 3, "--retries", 2)
+    outcome = cli(*command, "--limit", 4, "--retries", 2)
     partial = json.loads(outcome.out)
-    assert (outcome.status, partial["complete"], partial["n"], partial["counts"]["failed"]) == (1, False, 2, 1)
+    assert (outcome.status, partial["complete"], partial["n"], partial["counts"]["failed"]) == (1, False, 3, 1)
     assert "oops" in outcome.err
-    assert len(server.requests) == 14
+    assert len(server.requests) == 18
     server.script = steady
-    assert ask("--limit", 3)["n"] == 3
-    assert len(server.requests) == 15
+    assert ask("--limit", 4)["n"] == 4
+    assert len(server.requests) == 19
 
 
 @pytest.mark.parametrize(
@@ -105,13 +105,13 @@ def test_a_failed_request_is_never_scored_and_is_asked_again(cli, command, ask, 
 )
 def test_a_fault_that_waiting_cannot_cure_stops_at_once_and_resumably(cli, command, ask, server, response, cure):
     server.script = lambda request: steady(request) if len(server.requests) <= 3 else response
-    message = cli.error(*command, "--limit", 5, "--concurrency", 1, status=1)
+    message = cli.error(*command, "--limit", 6, "--concurrency", 1, status=1)
     assert cure in message
     assert KEY[-4:] not in message
     assert len(server.requests) == 4
     server.script = steady
-    assert ask("--limit", 5)["complete"]
-    assert len(server.requests) == 21
+    assert ask("--limit", 6)["complete"]
+    assert len(server.requests) == 25
 
 
 def test_a_server_that_rejects_everything_is_not_asked_everything(cli, command, server):
@@ -136,7 +136,7 @@ def test_parameters_adapt_to_the_servers_errors_and_are_recorded(ask, server):
         return steady(request)
 
     server.script = reasoning_model
-    assert ask("--limit", 5, "--retries", 0)["parameters"] == [{"model": "m", "max_completion_tokens": 4096}]
+    assert ask("--limit", 6, "--retries", 0)["parameters"] == [{"model": "m", "max_completion_tokens": 4096}]
 
 
 MISTRAL = [{"type": "thinking", "thinking": [{"type": "text", "text": "Answer: A"}]}, {"type": "text", "text": "B"}]
@@ -233,7 +233,7 @@ def test_openai_credentials_go_only_to_the_openai_address(cli, ask, server, monk
     assert "Bearer my-own-key" in server.envelopes[-1][1].values()
     assert KEY not in str(server.envelopes)
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    cli.eval("flip", "openai:m", "--limit", 3)
+    cli.eval("flip", "openai:m", "--limit", 4)
     assert f"Bearer {KEY}" in server.envelopes[-1][1].values()
 
 
@@ -305,9 +305,9 @@ def test_a_secret_stays_out_however_the_server_escapes_it(cli, command, server, 
 
 def test_requests_that_share_a_prefix_go_out_together(cli, server, public_data):
     server.script = lambda _: completion("yes")
-    cli.eval("george-mamidi", "openai:m", "--base-url", server.url, "--limit", 5, "--shots", 1, "--concurrency", 1)
+    cli.eval("george-mamidi", "openai:m", "--base-url", server.url, "--limit", 6, "--shots", 1, "--concurrency", 1)
     prompts = list(map(prompt_of, server.requests))
-    assert len(prompts) == 30
+    assert len(prompts) == 36
     assert prompts == sorted(prompts)
 
 

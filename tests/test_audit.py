@@ -73,7 +73,8 @@ def test_position_balance_and_overlap_with_shots(cli):
     rows, notes = audit(cli, "leaky.py")
     assert [rows[f"always position {label}"]["overall"] for label in "ABC"] == [0.125, 0.125, 0.75]
     assert rows["items also among the shots"]["overall"] == 2 / 40
-    assert "always position C (75.0%)" in notes
+    assert rows["chance"]["overall"] == 0.75
+    assert 'best constant answer gets: always "None of these" (75.0%)' in notes
 
 
 @pytest.mark.parametrize("shots", [0, 2])

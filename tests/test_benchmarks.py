@@ -113,3 +113,22 @@ def test_a_corrupt_or_missing_download_says_which_file_to_put_where(hosted, tmp_
     with pytest.raises(HarnessError, match=f"Save {hosted.url} as {tmp_path}/cache/set/file.txt"):
         hosted.read()
     assert not (tmp_path / "cache/set/file.txt").exists()
+
+
+def test_swordsman_is_mended_except_under_the_published_protocol(public_data):
+    def with_radicals(protocol):
+        items = find_task("swordsman").load(Settings(protocol=protocol)).items
+        return sum(
+            any("\u2e80" <= c <= "\u2fdf" for c in f"{i.context}{i.utterance}{i.speaker}{i.options}") for i in items
+        )
+
+    assert (with_radicals("default"), with_radicals("published")) == (0, 115)
+
+
+def test_a_chat_model_puts_most_of_its_probability_on_yes_and_no_in_either_case(cli, smol, public_data):
+    summary = cli.eval("george-mamidi", smol, "--limit", 3, "--device", "cpu")
+    assert summary["label_mass"] > 0.5
+    record = records_of(summary)[0]
+    assert record["logprobs"][0] == pytest.approx(
+        np.logaddexp.reduce([record["spellings"][s] for s in ("yes", "Yes", "YES")])
+    )

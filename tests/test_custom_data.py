@@ -223,7 +223,7 @@ def test_the_original_files_load_with_no_options(tmp_path, public_data):
 
     archive = zipfile.ZipFile(cache_dir() / "swordsman/data.zip")
     own = load(tmp_path / "q.xlsx", archive.read("Questions.xlsx", pwd=b"0135")).items
-    built_in = find_task("swordsman").load(Settings()).items
+    built_in = find_task("swordsman").load(Settings(protocol="published")).items
     assert [(item.groups, item.speaker) for item in own] == [(item.groups, item.speaker) for item in built_in]
     george = load(cache_dir() / "george-mamidi/test_conversational_implicatures.csv")
     assert sum(item.groups["label"] == ["yes"] for item in george.items) == 320

@@ -67,7 +67,9 @@ def test_scores_equal_the_plain_forward_pass(architecture):
     expected = reference(model, queries)
     engine = Engine(model)
     assert engine.passes.name == ("tree" if architecture in TREE_MODEL_TYPES else "padded")
-    for passes in {type(passes): passes for passes in (engine.passes, PaddedPasses(model))}.values():
+    for passes in {
+        type(passes): passes for passes in (engine.passes, PaddedPasses(model, engine.passes.swaps))
+    }.values():
         for engine.budget in (60, 1024):
             engine.passes = passes
             assert np.abs(scores(engine, queries) - expected).max() < 1e-4

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness import Reply, Settings, Table, load_run
+from harness import Reply, Settings, Table, correlation, load_run
 from harness.backends import opening
 from harness.data.plugins import find_task
 from harness.formats.tables import to_csv, to_latex, to_markdown
@@ -230,7 +230,7 @@ def test_bad_input_names_the_cause_and_the_cure(cli, make):
     assert "set --results" in cli.error("compare", "a", "b")
     run, twin = make("a/m-50"), make("a/m-50", "--dtype", "float16")
     make("b/m-50")
-    make("m-20", "--limit", 5)
+    make("m-20", "--limit", 4, task="flip-zh")
     make("flaky-9")
     for arguments, message in {
         ("compare", run, run): "the same run",
@@ -331,3 +331,38 @@ def test_the_default_group_is_the_maxim_if_most_items_have_one(cli, make, with_m
     )
     make("m-5", task="mixed.py")
     assert f"mixed: by {expected}" in cli.ok("leaderboard")
+
+
+def test_runs_with_and_without_shots_share_a_board_and_pair_on_their_common_items(cli, make):
+    plain, *with_shots = make("m-90"), make("m-10", "--shots", 2), make("m-10", "--shots", 2, "--seed", 1)
+    assert [rank for _, rank in ranks(cli)["flip"]] == [[1, 1], [2, 3], [2, 3]]
+    assert json_lines(cli, "compare", plain, with_shots[0])[0]["n"] == 92
+    assert "They share these 92" in cli.ok("compare", plain, with_shots[0])
+
+
+def test_an_id_pairs_items_of_two_files_only_if_their_text_is_the_same(cli, make):
+    runs = []
+    for name, last in (("a.csv", "Tea?"), ("b.csv", "Coffee?")):
+        Path(name).write_text(f"id,context,utterance,implicature\n1,Go?,Hm.,no\n2,Up?,Oh.,yes\n3,{last},Please.,yes")
+        runs.append(make("m-3", "--data", name, task="custom"))
+    assert json_lines(cli, "compare", *runs)[0]["n"] == 2
+
+
+def test_how_a_hosted_model_was_asked_tells_its_runs_apart(cli, ask):
+    variants = {
+        "reasoning effort low": ("--reasoning-effort", "low"),
+        "temperature 0.7": ("--temperature", 0.7),
+        "max tokens 99": ("--max-tokens", 99),
+        "top k 5": ("--extra-body", '{"top_k": 5}'),
+    }
+    plain = ask("--limit", 2)["run_dir"]
+    for words, options in variants.items():
+        assert words in cli.ok("compare", plain, ask("--limit", 2, *options)["run_dir"])
+    board = cli.ok("leaderboard")
+    assert all(words in board for words in variants) and "folder" not in board
+
+
+def test_nothing_meaningless_is_printed_for_a_handful_of_items(cli, make):
+    (gap,) = json_lines(cli, "compare", make("m-96", "--limit", 4), make("m-0", "--limit", 4))
+    assert gap["detectable"] is None
+    assert correlation([1, 2, 3], [1, 2, 4]) is None

@@ -6,6 +6,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from math import exp
+from pathlib import Path
 from statistics import fmean, pstdev
 
 import pytest
@@ -13,7 +14,13 @@ import tiny_models
 import torch
 from conftest import need_model, records_of
 from tiny_models import plain_logprob
-from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+)
 
 
 @pytest.mark.parametrize(
@@ -184,7 +191,82 @@ def test_precision_follows_the_device_and_the_memory(tmp_path, monkeypatch):
     checkpoint = Checkpoint(str(tiny_models.save(tmp_path / "half", tiny_models.build().half())))
     assert loading.choose_dtype("auto", checkpoint, torch.device("cpu")) == "float32"
     assert loading.choose_dtype("auto", checkpoint, torch.device("cuda")) == "float16"
-    checkpoint.weight_bytes = 2**50
+    checkpoint.parameters = 2**50
     assert loading.choose_dtype("auto", checkpoint, torch.device("cpu")) == "bfloat16"
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2**36, 2**36))
     assert loading._placement(checkpoint, torch.device("cuda"), "float16") == "auto"
+
+
+@pytest.mark.parametrize("place", ["chat_template.json", "additional_chat_templates/default.jinja"])
+def test_a_chat_template_is_found_and_keyed_wherever_it_is_kept(cli, tmp_path, place):
+    file = tiny_models.save(tmp_path / "model", chat_template=None) / place
+    file.parent.mkdir(exist_ok=True)
+    for greeting in ("Hello.", "Goodbye."):
+        template = greeting + tiny_models.CHATML
+        file.write_text(json.dumps({"chat_template": template}) if place.endswith("json") else template)
+        assert records_of(cli.eval("flip", "model", "--limit", 1))[0]["prompt"].startswith(greeting)
+
+
+def test_a_hub_outage_does_not_turn_a_chat_model_into_a_base_model(cli, tiny, monkeypatch):
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    def download(_, name, revision):
+        if name == "chat_template.jinja" or not (tiny / name).exists():
+            raise LocalEntryNotFoundError("503 Service Unavailable")
+        return tiny / name
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    assert "did not say whether" in cli.error("eval", "--task", "flip", "--model", "lab/model", status=1)
+
+
+@pytest.mark.parametrize("architecture", ["mistral3", "qwen2_5_vl"])
+def test_a_folder_of_a_model_that_also_reads_images(cli, tmp_path, architecture):
+    text = tiny_models.ARCHITECTURES["llama"] | {
+        "vocab_size": tiny_models.VOCABULARY,
+        "bos_token_id": 1,
+        "eos_token_id": 2,
+    }
+    vision = {"hidden_size": 16, "intermediate_size": 16}
+    if architecture == "mistral3":
+        vision |= {"num_hidden_layers": 1, "num_attention_heads": 2}
+    else:
+        text["rope_parameters"] = {"rope_type": "default", "mrope_section": [2, 1, 1], "rope_theta": 1e4}
+        vision |= {"depth": 1, "num_heads": 2, "out_hidden_size": 32}
+    config = AutoConfig.for_model(architecture, text_config=text, vision_config=vision)
+    model = AutoModelForImageTextToText.from_config(config).eval()
+    record = records_of(cli.eval("flip", tiny_models.save(tmp_path / "model", model), "--limit", 1, "--device", "cpu"))[
+        0
+    ]
+    context, label = (tiny_models.tokenizer().encode(t, add_special_tokens=False) for t in (record["prompt"], "A"))
+    assert record["logprobs"][0] == pytest.approx(plain_logprob(model, context, label), abs=1e-4)
+
+
+def test_a_mistral_folder_keeps_its_chat_template_when_mistral_common_is_installed(cli, tmp_path):
+    import mistral_common
+
+    folder = tiny_models.save(tmp_path / "model", tiny_models.build("mistral"))
+    (folder / "tekken.json").symlink_to(Path(mistral_common.__file__).with_name("data") / "tekken_240911.json")
+    assert "<|start|>assistant" in records_of(cli.eval("flip", folder, "--limit", 1))[0]["prompt"]
+
+
+def test_packed_weights_with_no_stated_dtype_are_measured_from_their_files(tmp_path):
+    from safetensors.torch import save_file
+
+    from harness.backends.local import loading
+    from harness.backends.local.checkpoint import Checkpoint
+
+    (tmp_path / "config.json").write_text('{"quantization_config": {"quant_method": "mxfp4"}}')
+    weights = {"gate_blocks": torch.zeros(1000, dtype=torch.uint8), "embed": torch.zeros(100, dtype=torch.bfloat16)}
+    save_file(weights, tmp_path / "model.safetensors")
+    checkpoint = Checkpoint(str(tmp_path))
+    assert (loading.choose_dtype("auto", checkpoint, torch.device("cuda")), checkpoint.parameters) == ("bfloat16", 2100)
+
+
+@pytest.mark.parametrize(("kernel", "name"), [("_lean_rotary", "lean rotary"), ("_product_in_blocks", "float32 head")])
+def test_a_failing_kernel_alone_is_dropped_and_the_path_is_recorded(cli, tiny, monkeypatch, kernel, name):
+    options = ("--limit", 1, "--dtype", "bfloat16", "--device", "cpu")
+    (whole,) = cli.eval("flip", tiny, *options)["parameters"]
+    monkeypatch.setattr(f"harness.backends.local.kernels.{kernel}", lambda *_: 1 / 0)
+    (reduced,) = cli.eval("flip", tiny, *options, "--output", "other")["parameters"]
+    assert (reduced["passes"], {*whole["kernels"]} - {*reduced["kernels"]}) == ("tree", {name})

@@ -55,13 +55,13 @@ def test_tables_show_the_cost_with_follow_ups_and_second_tries(cli, command, ask
 @pytest.mark.parametrize("route", [[], ["--batch"]], ids=["direct", "batch"])
 def test_the_cap_stops_a_run_that_then_resumes(cli, command, ask, server, knower, route):
     server.script = lambda request: completion(knower.writes(prompt_of(request)), tokens=(150, 10))
-    options = ("--limit", 5, "--max-tokens", 10, *PRICE, *route)
+    options = ("--limit", 6, "--max-tokens", 10, *PRICE, *route)
     outcome = cli(*command, *options, "--max-cost", 1.05)
     stopped = json.loads(outcome.out)
     assert (outcome.status, stopped["complete"], stopped["cost"]) == (1, False, pytest.approx(1))
     assert "Stopped at --max-cost" in outcome.err
     assert ask(*options, "--max-cost", 10)["accuracy"] == 1
-    assert len(server.requests) + len(server.batch_api.requests) == 20
+    assert len(server.requests) + len(server.batch_api.requests) == 24
 
 
 def test_the_cap_is_for_the_whole_command_and_needs_a_price(cli, command, server):
@@ -97,29 +97,29 @@ def test_unreadable_replies_stop_the_run_early_and_are_not_kept(cli, command, as
 
 
 def test_a_batch_costs_half_and_its_answers_serve_the_direct_route(ask, server, knower):
-    summary = ask("--limit", 5, "--batch", *PRICE)
-    assert (summary["accuracy"], summary["cost"]) == (1, pytest.approx(0.2))
-    assert ask("--limit", 5)["run_dir"] == summary["run_dir"]
+    summary = ask("--limit", 6, "--batch", *PRICE)
+    assert (summary["accuracy"], summary["cost"]) == (1, pytest.approx(0.24))
+    assert ask("--limit", 6)["run_dir"] == summary["run_dir"]
     assert (len(server.requests), len(server.batch_api.batches)) == (0, 1)
     assert not list(Path().rglob(".batches/*/*.json"))
 
 
 def test_expired_requests_go_into_the_next_batch(cli, command, ask, server, knower):
     server.batch_api.expire_after = 6
-    assert json.loads(cli(*command, "--limit", 5, "--batch").out)["counts"]["failed"] == 2
-    assert ask("--limit", 5, "--batch")["accuracy"] == 1
-    assert len(server.batch_api.requests) == 20
+    assert json.loads(cli(*command, "--limit", 6, "--batch").out)["counts"]["failed"] == 6
+    assert ask("--limit", 6, "--batch")["accuracy"] == 1
+    assert len(server.batch_api.requests) == 24
 
 
 def test_a_batch_is_split_until_the_server_queues_it_and_its_parameters_adapt(ask, server, knower):
     server.batch_api.most_queued = 6
     server.script = lambda r: error(400, "Unsupported parameter: 'max_tokens'") if "max_tokens" in r else knower(r)
-    assert ask("--limit", 5, "--batch")["accuracy"] == 1
+    assert ask("--limit", 6, "--batch")["accuracy"] == 1
 
 
 def test_a_lost_confirmation_does_not_buy_a_second_batch(ask, server, knower):
     server.batch_api.after_create = lambda _: Response(None)
-    assert ask("--limit", 5, "--batch")["accuracy"] == 1
+    assert ask("--limit", 6, "--batch")["accuracy"] == 1
     assert len(server.batch_api.batches) == 1
 
 
@@ -134,7 +134,7 @@ def test_a_stop_never_buys_a_batch_twice(command, ask, server, knower, stop, con
     else:
         api.after_create = lambda _: reached.set() or time.sleep(5) or Response(None)
     process = subprocess.Popen(
-        [sys.executable, "-m", "harness", *command, "--limit", "5", "--batch"],
+        [sys.executable, "-m", "harness", *command, "--limit", "6", "--batch"],
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )
@@ -142,5 +142,5 @@ def test_a_stop_never_buys_a_batch_twice(command, ask, server, knower, stop, con
     process.send_signal(stop)
     assert b"Traceback" not in process.communicate()[1]
     api.is_running = lambda: False
-    assert ask("--limit", 2, *then)["accuracy"] == ask("--limit", 5, *then)["accuracy"] == 1
+    assert ask("--limit", 2, *then)["accuracy"] == ask("--limit", 6, *then)["accuracy"] == 1
     assert (len(api.batches), len(server.requests)) == (1, 0)

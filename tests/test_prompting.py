@@ -1,6 +1,7 @@
 """Option orders, shots and templates."""
 
 from collections import Counter
+from dataclasses import replace
 from math import factorial
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from hypothesis import strategies as st
 
 from harness import Benchmark, InputError, Item, Option, Settings, Task, classes
 from harness.prompts.planning import load_benchmark, plan
-from harness.prompts.rendering import draw_shots, option_orders, place_shots
+from harness.prompts.rendering import option_orders, place_shots
+from harness.prompts.selection import draw_shots, sample
 
 
 def item(id="x", count=4, pinned=0, context="c"):
@@ -100,3 +102,25 @@ def test_a_faulty_template_is_an_error(cli, tiny, text, message):
 def test_faulty_items_are_refused(items, settings, message):
     with pytest.raises(InputError, match=message):
         job(items, **settings)
+
+
+@given(st.lists(st.integers(1, 6), min_size=1, max_size=30), st.integers(1, 60), st.integers(0, 9))
+def test_a_sample_takes_whole_clusters_and_is_part_of_every_larger_one(sizes, limit, seed):
+    items = [replace(item(f"{c}-{n}"), cluster=str(c)) for c, size in enumerate(sizes) for n in range(size)]
+    small, large = (sample(items, size, seed) for size in (limit, limit + 3))
+    assert min(limit / 2, len(items)) <= len(small) <= limit
+    assert {i.id for i in small} <= {i.id for i in large}
+    if limit >= 12:
+        assert all(count == sizes[int(cluster)] for cluster, count in Counter(i.cluster for i in small).items())
+
+
+def test_near_copies_of_an_item_stay_out_of_its_shots():
+    scenes = ["Will you come to the party tonight?", "Is the soup any good?", "Did Ana pass her exam?"]
+    items = [item(f"i{n}", context=scene) for n, scene in enumerate(scenes)]
+    copies = [item("c0", context="Wil you come to the party tonight"), item("c1", context="IS THE SOUP ANY GOOD!")]
+    for seed in range(8):
+        task = Task(name="t", load=lambda _: Benchmark(items, shot_pool=[*copies, item("fresh", context="Rain?")]))
+        settings = Settings(shots=1, seed=seed)
+        assert "Rain?" in plan(task, task.load(settings), settings, "logits").requests[0].prompt
+        held_out = job([*items, *copies], shots=1, seed=seed)
+        assert all(r.prompt.lower().count(word) < 2 for r in held_out.requests for word in ("party", "soup"))

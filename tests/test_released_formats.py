@@ -13,6 +13,7 @@ from harness.backends.local import loading
 from harness.core import fingerprints
 from harness.core.items import Item, Option, Template
 from harness.core.records import Case
+from harness.prompts import planning
 
 SAMPLE = ("--limit", 2, "--device", "cpu")
 RELEASES = pytest.mark.parametrize("released", sorted((ROOT / "tests/released").iterdir()), ids=lambda path: path.name)
@@ -38,15 +39,17 @@ def test_a_released_format_opens_whole(cli, released):
 
 
 @RELEASES
-def test_a_released_run_resumes_and_keeps_its_ratings(cli, smol, released, monkeypatch):
+def test_a_released_runs_answers_and_ratings_serve_todays_command(cli, smol, released, monkeypatch):
     shutil.copytree(released, "results")
     (chosen,), (explained,) = (list(Path("results", task).iterdir()) for task in ("flip", "flip-explain"))
     before, ratings = harness.load_run(chosen), cli.ok("ratings", explained)
+    # Releases may draw different samples, so these are the very items of the stored runs.
+    ids = {item.id for item in before.scores}
+    monkeypatch.setattr(planning, "sample", lambda items, *_: [item for item in items if item.id in ids])
     with monkeypatch.context() as patch:
         patch.setattr(loading, "load_model", None)
         assert cli.eval("flip", smol, *SAMPLE)["run_dir"] == str(chosen)
         assert cli.eval("flip-explain", smol, *SAMPLE, "--max-tokens", 24)["run_dir"] == str(explained)
-    assert harness.load_run(chosen).scores == before.scores
     assert cli.ok("ratings", explained) == ratings
 
     lines = (released / chosen.relative_to("results") / "records.jsonl").read_bytes().splitlines(keepends=True)
@@ -55,11 +58,35 @@ def test_a_released_run_resumes_and_keeps_its_ratings(cli, smol, released, monke
     assert [item.credits for item in harness.load_run(chosen).scores] == [item.credits for item in before.scores]
 
 
-def test_a_released_run_pairs_with_a_fresh_one(cli):
-    shutil.copytree(ROOT / "tests/released/format-1", "results")
+@RELEASES
+def test_a_released_run_pairs_with_a_fresh_one(cli, released):
+    shutil.copytree(released, "results")
     (stored,) = Path("results/flip").iterdir()
-    fresh = cli.eval("flip", "baseline:longest", "--limit", 2)["run_dir"]
+    fresh = cli.eval("flip", "baseline:longest")["run_dir"]
     assert json.loads(cli.ok("compare", stored, fresh, "--format", "json"))["n"] == 2
+
+
+def as_format_1(run_dir, **changes):
+    file = Path(run_dir, "run.json")
+    run = {
+        name: value
+        for name, value in json.loads(file.read_bytes()).items()
+        if name not in ("source", "wording", "balanced")
+    }
+    for item in run["scores"]:
+        item |= {"content": None, "chance": changes.get("chance", item["chance"])}
+    file.write_text(json.dumps(run | changes | {"format_version": 1}))
+
+
+def test_format_1_gets_todays_chance_level_and_pairs_across_wordings(cli, public_data):
+    george = cli.eval("george-mamidi", "baseline:random")
+    as_format_1(george["run_dir"], chance=0.5)
+    migrated = harness.load_run(george["run_dir"])
+    assert (migrated.chance, migrated.balanced) == pytest.approx((320 / 600, george["balanced"]))
+    old = cli.eval("swordsman", "baseline:random", "--limit", 50)["run_dir"]
+    as_format_1(old)
+    out = cli.ok("compare", old, cli.eval("swordsman", "baseline:longest")["run_dir"])
+    assert all(words in out for words in ("first wording", "mended characters", "differ in wording"))
 
 
 def test_fingerprints_keep_their_released_bytes_when_a_type_gains_a_field():

@@ -3,8 +3,10 @@
 import pytest
 import tiny_models
 from conftest import need_data, records_of
-from respondents import HARD_STYLES, PLAIN_STYLES, Respondent, knows_all, knows_nothing, reads_literally
+from respondents import HARD_STYLES, PLAIN_STYLES, Planted, Respondent, knows_all, knows_nothing, reads_literally, says
 
+import harness
+from harness import Settings
 from harness.backends.local import generation
 from harness.backends.local.engine import Engine
 from harness.core.replies import Text
@@ -26,7 +28,9 @@ def score(cli, server, tiny, monkeypatch):
         decode = tiny_models.tokenizer().decode
 
         def logprobs(_, queries):
-            return enumerate(list(respondent.logprobs(decode(query.context)).values()) for query in queries)
+            for index, query in enumerate(queries):
+                by_label = {label.lower(): value for label, value in respondent.logprobs(decode(query.context)).items()}
+                yield index, [by_label[decode(tokens).lower()] for tokens in query.labels]
 
         def generate(_, __, prompts, *___):
             return enumerate(Text(respondent.writes(decode(prompt))) for prompt in prompts)
@@ -50,9 +54,9 @@ def test_knowing_every_answer_scores_100_percent(score, task, route):
 @pytest.mark.parametrize("route", ["api", "batch", "local"])
 @pytest.mark.parametrize("style", PLAIN_STYLES + HARD_STYLES)
 def test_however_it_words_them_and_only_hard_wordings_get_a_follow_up(score, style, route):
-    summary = score(knows_all, route, style=style, limit=5)
+    summary = score(knows_all, route, style=style, limit=6)
     assert summary["accuracy"] == 1
-    assert summary["follow_ups"] == (20 if style in HARD_STYLES else 0)
+    assert summary["follow_ups"] == (24 if style in HARD_STYLES else 0)
     assert all(bool(record["follow_up"]) == (style in HARD_STYLES) for record in records_of(summary))
 
 
@@ -66,3 +70,23 @@ def test_knowing_nothing_scores_chance(score, route):
 def test_reading_literally_scores_nothing_where_an_implied_reading_is_right(score, route):
     contexts = score(reads_literally, route)["groups"]["context"]
     assert (contexts["flouting"]["accuracy"], contexts["plain"]["accuracy"]) == (0, 1)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_no_constant_answer_passes_the_chance_level_shown_beside_it(cli, task):
+    need_data(task)
+    items = builtin_tasks()[task].load(Settings()).items
+    shared = set.intersection(*({(option.kind, option.text) for option in item.options} for item in items))
+    letters = [lambda request, at=at: min(at, len(request.labels) - 1) for at in (0, 1)]
+    for choose in [*letters, *(says(kind) for kind, _ in shared if kind)]:
+        run = harness.evaluate(task, Planted(choose), limit=120)
+        for cell in (run.overall, *(cell for cells in run.groups.values() for cell in cells.values())):
+            assert cell.accuracy <= cell.chance + 1e-9
+
+
+def test_always_saying_false_on_imppres_is_chance(cli):
+    need_data("imppres")
+    run = harness.evaluate("imppres", Planted(says("contradiction")), orders=1)
+    assert run.accuracy == run.chance == pytest.approx(0.571, abs=0.001)
+    assert run.balanced == pytest.approx(1 / len({item.gold for item in run.scores if not item.control}))
+    assert "balanced" in run.tables["accuracy"] and "balanced %" in cli.ok("leaderboard")

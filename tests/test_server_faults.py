@@ -259,5 +259,4 @@ def test_faults_that_the_first_release_stored_as_answers_are_asked_again(
     assert harness.load_run(folder).accuracy == 1 / 8
     assert json.loads(cli.ok("leaderboard", "--format", "json"))["entries"][0]["rank"] is None
     monkeypatch.setattr(Endpoint, "identity", harness.load_run(folder).backend["endpoint"])
-    summary = ask("--limit", 2)
-    assert (summary["run_dir"], summary["accuracy"], len(server.requests)) == (str(folder), 1, 7)
+    assert (ask()["accuracy"], len(server.requests)) == (1, 384 - 8 + 7)

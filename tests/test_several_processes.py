@@ -1,6 +1,8 @@
 """One run under torchrun."""
 
 import json
+import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -40,7 +42,7 @@ def evaluate(**options):
     return {"run_dir": run.run_dir, "n": run.n, "asked": sum(asked)}
 
 calls = [evaluate(limit=24), evaluate(limit=1 + rank, output=f"own{rank}")]
-calls += [evaluate(limit=3, output="first")] if rank == 0 else []
+calls += [evaluate(limit=4, output="first")] if rank == 0 else []
 Path(f"{rank}.json").write_text(json.dumps(calls))
 """
 
@@ -52,7 +54,7 @@ def test_python_callers_share_equal_work_and_keep_their_own(cli, tiny):
     assert first[0]["run_dir"] == second[0]["run_dir"]
     assert first[0]["asked"] + second[0]["asked"] == 96
     assert second[0]["asked"] > 24
-    assert [(call["n"], call["asked"]) for call in (*first[1:], *second[1:])] == [(1, 4), (3, 12), (2, 8)]
+    assert [(call["n"], call["asked"]) for call in (*first[1:], *second[1:])] == [(1, 4), (4, 16), (2, 8)]
 
 
 def test_two_processes_resume_one_processs_run_with_the_same_scores(cli, tiny):
@@ -82,3 +84,32 @@ def test_rotations_stay_together_and_shares_are_even():
     shares = split_by_subtree(prompts, 3)
     assert sum(len({index // 4 for index in share}) for share in shares) == 200
     assert all(220 < len(share) < 310 for share in shares)
+
+
+NODE = """
+import os, signal
+from harness.runs import channel
+
+channel.PATIENCE, channel._BEAT = 3.0, 0.1
+own = channel.Channel()
+if own.rank:
+    own.send("hello", b"x" * 5_000_000)
+    os.kill(os.getpid(), signal.SIGKILL)
+print(len(own.receive("hello", 1)))
+own.receive("reply", 1)
+"""
+
+
+def test_a_node_that_dies_is_noticed():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    first, second = (
+        subprocess.Popen([sys.executable, "-c", NODE], env=os.environ | meeting | {"RANK": rank}, **pipes)
+        for rank in "01"
+    )
+    out, err = first.communicate(timeout=100)
+    second.communicate()
+    assert out == "5000000\n"
+    assert "Process 1 has stopped" in err

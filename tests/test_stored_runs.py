@@ -81,10 +81,10 @@ def test_several_tasks_load_the_model_once_and_a_repeat_loads_nothing(cli, tiny,
 
 
 def test_a_larger_run_reuses_a_smaller_one(cli, tiny, asked):
-    small, large = cli.eval("flip", tiny, "--limit", 3), cli.eval("flip", tiny, "--limit", 5)
-    assert asked == [12, 8]
-    assert harness.load_run(small["run_dir"]).n == 3
-    assert harness.load_run(large["run_dir"]).n == 5
+    small, large = cli.eval("flip", tiny, "--limit", 4), cli.eval("flip", tiny, "--limit", 6)
+    assert asked == [16, 8]
+    assert harness.load_run(small["run_dir"]).n == 4
+    assert harness.load_run(large["run_dir"]).n == 6
 
 
 @pytest.mark.parametrize(
@@ -114,17 +114,17 @@ def test_a_hub_model_is_keyed_on_its_commit(smol):
 
 
 def test_torn_and_edited_records_are_asked_again(cli, tiny, asked):
-    clean = cli.eval("flip", tiny, "--limit", 3)
+    clean = cli.eval("flip", tiny, "--limit", 4)
     records = records_of(clean)
     records[0]["logprobs"] = [0.0, -1.0, -1.0, -1.0]
     records[1] |= {"prediction": records[1]["gold"], "shares": [1, 1, 1, 1]}
     lines = [json.dumps(record).encode() for record in records]
     lines[2], lines[-1] = b"\xff\x00 not JSON", lines[-1][:50]
     Path(clean["run_dir"], "records.jsonl").write_bytes(b"\n".join(lines))
-    again = cli.eval("flip", tiny, "--limit", 3)
-    assert asked == [12, 3]
+    again = cli.eval("flip", tiny, "--limit", 4)
+    assert asked == [16, 3]
     assert again["groups"] == clean["groups"]
-    assert len(records_of(again)) == 12
+    assert len(records_of(again)) == 16
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])

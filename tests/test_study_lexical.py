@@ -91,7 +91,7 @@ def test_nested_selection_stays_at_chance_on_noise_where_the_papers_does_not():
 
 
 @pytest.mark.usefixtures("resources")
-def test_the_study_on_the_public_items(cli, public_data):
+def test_the_study_on_the_authors_items(cli, public_data, reference):
     tables = tables_of(cli, "study", "lexical", "--repeats", 1)
     folds = rows_by(tables["folds"], "condition", "procedure", "fold")
     total = folds["reply alone", "paper's", "total"]
@@ -102,6 +102,8 @@ def test_the_study_on_the_public_items(cli, public_data):
     assert round(rows_by(tables["conditions"], "procedure")["published"]["chi-square"], 3) == 2.206
     matrix = read_rows("results/studies/lexical/features.csv")
     assert (len(matrix), list(matrix[0])) == (1200, ["id", "condition", "label", *INDICES])
+    assert {row["id"] for row in matrix} == set((reference / "lexical-items.txt").read_text().split())
+    assert len(tables["samples"]["rows"]) == 4
     assert Path("results/studies/lexical/coefficients.png").read_bytes().startswith(b"\x89PNG")
 
 

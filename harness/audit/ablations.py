@@ -9,7 +9,7 @@ from harness.backends.opening import Model
 from harness.core.items import Item
 from harness.core.requests import Job
 from harness.prompts.planning import content_fields, plan
-from harness.prompts.rendering import draw_shots
+from harness.prompts.selection import draw_shots
 from harness.runs.evaluation import Evaluation
 from harness.runs.experiment import Condition, Experiment
 from harness.scoring.summary import credit

@@ -14,8 +14,9 @@ from harness.core.results import Cell, ColumnKind, Table
 from harness.core.settings import Settings
 from harness.features.folds import shared_classes, text_key
 from harness.prompts.planning import plan
-from harness.prompts.rendering import draw_shots
+from harness.prompts.selection import draw_shots
 from harness.runs.experiment import conditions_of
+from harness.scoring.chance import GUESSING, Chance
 from harness.scoring.groups import grouped
 from harness.scoring.marking import best_shares
 from harness.stats.intervals import mean_interval
@@ -49,14 +50,14 @@ def audit_task(task: Task, settings: Settings, model: str | None = None) -> Tabl
     by_model = ablation_scores(job, model, notes) if model else {}
     if model and not by_model:
         return None
+    chance = Chance.of(job)
     checks = [
-        Check("chance", {item.id: 1 / len(item.options) for item in job.items}, shortcut=False),
         *_baselines(job),
-        *_constant_answers(job),
+        *_constant_answers(job, chance),
         *(Check(name, values, shortcut=name != WHOLE) for name, values in by_model.items()),
         *_copies(job, notes),
     ]
-    return _table(job, checks, notes)
+    return _table(job, chance, checks, notes)
 
 
 def _baselines(job: Job) -> Iterator[Check]:
@@ -70,17 +71,10 @@ def _baselines(job: Job) -> Iterator[Check]:
             yield Check(_OPPOSITES[name], {i.id: best_shares([-s for s in scores])[i.gold] for i, scores in scored})
 
 
-def _constant_answers(job: Job) -> Iterator[Check]:
+def _constant_answers(job: Job, chance: Chance) -> Iterator[Check]:
     """Label balance and position balance, as the score of giving one answer throughout."""
-    right: defaultdict[str, list[str]] = defaultdict(list)
-    for request in job.requests:
-        right[request.item.id].append(request.labels[request.order.index(request.item.gold)])
-    classes = shared_classes(job.items)
-    for text in classes:
-        name = next(option.kind or text for option in job.items[0].options if option.text == text)
-        yield Check(f'always "{name}"', {item.id: float(item.options[item.gold].text == text) for item in job.items})
-    for label in sorted({label for request in job.requests for label in request.labels} - {*classes}):
-        yield Check(f"always position {label}", {id: golds.count(label) / len(golds) for id, golds in right.items()})
+    for name in sorted(chance.credits.keys() - {GUESSING}):
+        yield Check(name, {item.id: chance.credits[name].get(item.id, 0.0) for item in job.items})
 
 
 def _copies(job: Job, notes: list[str]) -> Iterator[Check]:
@@ -119,19 +113,22 @@ def _is_the_answer(cells: Mapping[str, Sequence[Item]], job: Job) -> bool:
     return bool(shared_classes(job.items)) and all(len(texts) == 1 for texts in golds)
 
 
-def _p_above_chance(values: Values, items: Sequence[Item]) -> float | None:
+def _p_above_chance(values: Values, items: Sequence[Item], chance: Chance) -> float | None:
     """Two-sided, so as to agree with the intervals, and 1 for any score at or below chance."""
-    chances, units = [1 / len(item.options) for item in items], [item.unit for item in items]
+    chances, units = chance.by_item([item.id for item in items]), [item.unit for item in items]
     gap = paired_difference([values[item.id] for item in items], chances, units)
     return gap.p if gap.mean > 1e-9 else 1.0
 
 
-def _table(job: Job, checks: Sequence[Check], notes: Sequence[str]) -> Table:
+def _table(job: Job, chance: Chance, checks: Sequence[Check], notes: Sequence[str]) -> Table:
     scored, cells = [item for item in job.items if not item.control], _cells(job)
     shortcuts = [check for check in checks if check.shortcut]
-    adjusted = holm([_p_above_chance(check.values, scored) for check in shortcuts])
+    adjusted = holm([_p_above_chance(check.values, scored, chance) for check in shortcuts])
     p_values = {check.name: p for check, p in zip(shortcuts, adjusted, strict=True)}
-    rows: list[list[Cell]] = []
+    level, *levels = (fmean(chance.by_item([item.id for item in items])) for items in (scored, *cells.values()))
+    rows: list[list[Cell]] = [["chance", level, None, None, *levels]]
+    if (constant := chance.best([item.id for item in scored])) != GUESSING:
+        notes = [*notes, f"Chance is what the best constant answer gets: {constant} ({level:.1%})."]
     winners = {}
     for check in checks:
         overall, ci = mean_interval([check.values[item.id] for item in scored], [item.unit for item in scored])
@@ -144,13 +141,15 @@ def _table(job: Job, checks: Sequence[Check], notes: Sequence[str]) -> Table:
     columns |= {f"group:{value}" if value in columns else value: "percent" for value in cells}
     sizes = ", ".join(f"{value} {len(items):,}" for value, items in {"overall": scored, **cells}.items())
     method = f"Items: {sizes}. p: is the overall score above chance? Corrected for {len(shortcuts)} tests."
-    verdict = _verdict(winners, [check for check in shortcuts if check.name not in winners], cells)
+    verdict = _verdict(winners, [check for check in shortcuts if check.name not in winners], cells, chance)
     return Table("audit", f"Shortcuts on {job.task.name}", columns, rows, [method, *notes, *verdict])
 
 
-def _verdict(winners: Mapping[str, float], others: Sequence[Check], cells: Mapping[str, Sequence[Item]]) -> list[str]:
+def _verdict(
+    winners: Mapping[str, float], others: Sequence[Check], cells: Mapping[str, Sequence[Item]], chance: Chance
+) -> list[str]:
     pairs = [(check, value) for check in others for value in cells]
-    adjusted = holm([_p_above_chance(check.values, cells[value]) for check, value in pairs])
+    adjusted = holm([_p_above_chance(check.values, cells[value], chance) for check, value in pairs])
     local = [
         f"{c.name} on {value}" for (c, value), p in zip(pairs, adjusted, strict=True) if p is not None and p < ALPHA
     ]

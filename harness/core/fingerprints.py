@@ -50,10 +50,18 @@ def content_id(context: str, utterance: str, options: Sequence[Option]) -> str:
 
 
 def items_fingerprint(items: Iterable[Item]) -> str:
+    originals = (item.original or item for item in items)
     contents = (
-        (i.id, digest(i.context, i.utterance, i.speaker, _options(i.options), i.extra, i.control)) for i in items
+        (i.id, digest(i.context, i.utterance, i.speaker, _options(i.options), i.extra, i.control)) for i in originals
     )
     return short_digest(sorted(contents))
+
+
+def item_fingerprint(item: Item) -> str:
+    """Pairs one item across runs whose sets of items differ. White space does not count."""
+    item = item.original or item
+    texts = (item.context, item.utterance, item.speaker, *item.extra.values(), *(o.text for o in item.options))
+    return short_digest(["".join(text.split()) for text in texts], item.gold, item.control)
 
 
 def groups_fingerprint(items: Iterable[Item]) -> str:

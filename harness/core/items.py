@@ -43,6 +43,7 @@ class Item:
     orders: Sequence[Order] = ()  # fixed option orders, in place of rotations
     shots: Sequence["Item"] = ()  # this item's own examples, in place of the shared set
     features: Mapping[str, float] = field(default_factory=dict)  # for analyses and baselines; stored in run.json
+    original: "Item | None" = None  # as its source has it, if the task has mended its text. Runs pair on this
 
     @property
     def gold(self) -> int:
@@ -69,6 +70,7 @@ class Template:
     shots_instruction: str | None = None
     labels: str = ascii_uppercase
     option: str = "{label}. {text}"
+    chat_closing: str = ""  # added when labels are scored on a chat model, which answers and does not continue a text
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ class Benchmark:
     orders: int | None = None  # how many rotations to ask by default; None is all of them
     chat: bool = True  # whether `--chat-template auto` applies a model's template
     bare_labels: bool = False  # encode labels apart from the prompt, as some papers did
+    exact_labels: bool = False  # score "yes" alone, and not "Yes" with it
+    wording: str = ""  # names a change to the task's text; tables show it beside runs that lack it
     notes: Sequence[str] = ()
 
 

@@ -24,7 +24,8 @@ class _Exchange:
 @dataclass(frozen=True, slots=True)
 class Scores(_Exchange):
     logprobs: Sequence[float | None]  # one per label; None is "too unlikely to be reported"
-    continuations: Sequence[str] | None = None  # the strings that were scored
+    continuations: Sequence[str] | None = None  # the strings that were scored, one per label
+    spellings: Mapping[str, float] | None = None  # where a label's figure adds up several strings: each one's own
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +54,7 @@ class Reply:
     prompt: Sent | None = None
     continuations: Sequence[str] | None = None
     logprobs: Sequence[float | None] | None = None
+    spellings: Mapping[str, float] | None = None
     text: str | None = None
     reasoning: str | None = None
     cut_off: bool = False
@@ -86,7 +88,7 @@ class Reply:
         logprobs = [None if value is None or value == -math.inf else float(value) for value in self.logprobs]
         if not all(value is None or math.isfinite(value) for value in logprobs):
             return Failure("failed", "The backend gave a log-probability that is not a number.", **exchange)
-        return Scores(logprobs, self.continuations, **exchange)
+        return Scores(logprobs, self.continuations, self.spellings, **exchange)
 
 
 def flat(outcome: Outcome) -> dict[str, Any]:
@@ -94,7 +96,8 @@ def flat(outcome: Outcome) -> dict[str, Any]:
     fields = _exchange_of(outcome)
     match outcome:
         case Scores():
-            return fields | {"status": "ok", "logprobs": outcome.logprobs, "continuations": outcome.continuations}
+            scored = {"continuations": outcome.continuations, "spellings": outcome.spellings}
+            return fields | scored | {"status": "ok", "logprobs": outcome.logprobs}
         case Text():
             written = {"text": outcome.text, "reasoning": outcome.reasoning, "cut_off": outcome.cut_off}
             return (

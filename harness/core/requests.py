@@ -20,6 +20,18 @@ class LabelScores:
 
     scoring: ClassVar[Scoring] = "logits"
     bare: bool = False  # encode labels apart from the prompt
+    exact: bool = False  # score each label as it is written, and in no other case
+
+    def spellings(self, labels: Sequence[str]) -> list[tuple[str, ...]]:
+        """The forms whose probabilities add up for each label, its own first. A letter has one: "a" is a word."""
+        if self.exact or len({label.lower() for label in labels}) < len(labels):
+            return [(label,) for label in labels]
+        return [
+            tuple(dict.fromkeys([label, label[0].lower() + label[1:], label[0].upper() + label[1:], label.upper()]))
+            if len(label) > 1
+            else (label,)
+            for label in labels
+        ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +95,8 @@ class Job:
     wants: Wants  # what each request wants at first; a second try may want more tokens
     requests: Sequence[Request]
     notes: Sequence[str] = ()
+    is_sample: bool = False
+    wording: str = ""  # how its prompts differ from those of the task's first release
 
 
 Show = Callable[[str], None]  # puts a remark on the progress bar
@@ -127,3 +141,10 @@ class Extendable(Protocol):
 
     def token_limits(self, job: Job) -> Sequence[int]:
         """The limits to try in turn, from its default up. None if the user has set one."""
+
+
+@runtime_checkable
+class Chatting(Protocol):
+    """A backend that may put its prompts in a chat format."""
+
+    def chats(self, benchmark: Benchmark, settings: Settings) -> bool: ...

@@ -31,7 +31,7 @@ class ItemScore:
     id: str
     score: float
     credits: Sequence[float]  # by request: 1, 0, or a share of a tie
-    chance: float
+    chance: float  # what the run's best constant answer gets on it
     gold: str  # this and the keys of `chosen` and `probabilities` are option names: a kind, or else a role
     chosen: Mapping[str, float]
     probabilities: Mapping[str, float] = field(default_factory=dict)
@@ -40,6 +40,7 @@ class ItemScore:
     control: bool = False
     human: float | None = None
     explanation: str | None = None  # a digest of what there is to rate, which ties ratings to the very text
+    content: str | None = None  # a digest of the item
     features: Mapping[str, float] = field(default_factory=dict)
 
     @property
@@ -58,6 +59,7 @@ class Estimate:
     ci: Interval | None
     chance: float | None = None
     human: float | None = None
+    balanced: float | None = None  # the mean of the accuracies on each class, where the classes differ in size
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -76,6 +78,7 @@ class Run:
     ci: Interval | None
     chance: float | None
     human: float | None
+    balanced: float | None = None
     groups: Mapping[str, Mapping[str, Estimate]]
     templates: Mapping[str, Estimate]
     roles: Mapping[str, float]  # how often the correct, literal and distractor options were chosen
@@ -93,6 +96,8 @@ class Run:
     seconds: Mapping[str, float]
     notes: Sequence[str]
     date: str
+    source: str = ""  # a digest of all the task's items, scored or not. Where it is equal, so is what an id means
+    wording: str = ""
     settings: Mapping[str, Any]
     backend: Mapping[str, Any]
     parameters: Sequence[Mapping[str, Any]]  # each distinct set that was really sent
@@ -102,7 +107,7 @@ class Run:
 
     @property
     def overall(self) -> Estimate:
-        return Estimate(self.n, self.accuracy, self.ci, self.chance, self.human)
+        return Estimate(self.n, self.accuracy, self.ci, self.chance, self.human, self.balanced)
 
     @property
     def lost_too_many(self) -> bool:

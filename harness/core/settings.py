@@ -29,6 +29,7 @@ class About:
     at_least: int | None = None
     above: int | None = None
     label: str | None = None  # how tables show it. A setting with a label is stored, and tells runs apart
+    in_identity: bool = False  # backends store what they made of it, so it is stored and read there
     for_tables: bool = False  # it says how to read a user's own table
 
 
@@ -48,7 +49,9 @@ class ItemSettings:
     language: Annotated[
         str | None, About(ITEMS, "prompt language for --data: en or zh (default: from the text)", for_tables=True)
     ] = None
-    limit: Annotated[int | None, About(ITEMS, "score a seeded sample of N items", "N", at_least=1)] = None
+    limit: Annotated[
+        int | None, About(ITEMS, "score a seeded sample of up to N items, in whole clusters", "N", at_least=1)
+    ] = None
     seed: Annotated[
         int, About(ITEMS, "seeds the sample, shots and option order (default {})", "N", at_least=0, label="seed {}")
     ] = 0
@@ -74,16 +77,34 @@ class AskingSettings:
     ] = "default"
     scoring: Annotated[Scoring | None, About(REPLIES, "default: logits for local models, generate for openai:")] = None
     chat_template: Annotated[Switch, About(REPLIES, "default {}: used if the model has one")] = "auto"
-    max_tokens: Annotated[int | None, About(REPLIES, "longest written reply, reasoning included", "N", at_least=1)] = (
-        None
-    )
+    max_tokens: Annotated[
+        int | None,
+        About(
+            REPLIES,
+            "longest written reply, reasoning included",
+            "N",
+            at_least=1,
+            label="max tokens {}",
+            in_identity=True,
+        ),
+    ] = None
     temperature: Annotated[
-        float | None, About(REPLIES, "for written replies (default 0, or 1 with --samples)", "T", at_least=0)
+        float | None,
+        About(
+            REPLIES,
+            "for written replies (default 0, or 1 with --samples)",
+            "T",
+            at_least=0,
+            label="temperature {:g}",
+            in_identity=True,
+        ),
     ] = None
     samples: Annotated[
         int, About(REPLIES, "sampled replies to each request (default {})", "N", at_least=1, label="{} samples")
     ] = 1
-    reasoning_effort: Annotated[str | None, About(HOSTED, "such as low, medium or high", "LEVEL")] = None
+    reasoning_effort: Annotated[
+        str | None, About(HOSTED, "such as low, medium or high", "LEVEL", label="reasoning effort {}", in_identity=True)
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import get_args
 
 from harness.core.errors import InputError, unknown
-from harness.core.hashing import digest
 from harness.core.items import Benchmark, Item, Role, Task, Template
 from harness.core.records import ItemText
 from harness.core.requests import Job, LabelScores, Wants, Writing
 from harness.core.settings import REASON_FIRST, SETTINGS, Scoring, Settings
 from harness.data.plugins import plugin_errors
-from harness.prompts.rendering import Renderer, count_orders, draw_shots, lists_options
+from harness.prompts.rendering import Renderer, count_orders, lists_options
+from harness.prompts.selection import sample, split_shots
 from harness.prompts.templates import bundled_templates, check_fields, fields_of, load_template
 
 MAX_REQUESTS = 5_000_000
@@ -49,15 +49,14 @@ def check_data_is_used(tasks: Sequence[Task], settings: Settings) -> None:
             raise InputError(f"{setting.flag} is for your own items, which {tasks[0].name} ignores. Use --task custom.")
 
 
-def plan(task: Task, benchmark: Benchmark, settings: Settings, scoring: Scoring) -> Job:
+def plan(task: Task, benchmark: Benchmark, settings: Settings, scoring: Scoring, chat: bool = False) -> Job:
+    """`chat` says whether the model will get its prompts in a chat format."""
     language = benchmark.language or task.language
     templates = _templates(task, benchmark, settings, language)
-    items, shots, notes = _split_shots(task, benchmark, settings)
-    if settings.limit and settings.limit < len(items):
-        notes.append(f"A seeded sample of {settings.limit} of the {len(items)} items.")
-        # Ranking by a hash makes a smaller sample part of every larger one, so its answers are reused.
-        sample = set(sorted((item.id for item in items), key=lambda id: digest(settings.seed, id))[: settings.limit])
-        items = [item for item in items if item.id in sample]
+    candidates, shots, notes = split_shots(task, benchmark, settings)
+    items = sample(candidates, settings.limit, settings.seed) if settings.limit else candidates
+    if is_sample := len(items) < len(candidates):
+        notes.append(f"A seeded sample of {len(items)} of the {len(candidates)} items.")
 
     orders = settings.orders or benchmark.orders
     wants = _wants(task, benchmark, settings, scoring)
@@ -66,11 +65,15 @@ def plan(task: Task, benchmark: Benchmark, settings: Settings, scoring: Scoring)
     if shown * samples > MAX_REQUESTS:
         cure = "Lower --orders or --samples, or set --limit."
         raise InputError(f"That is over the limit of {MAX_REQUESTS:,} requests. {cure}")
-    renderers = [Renderer(template, language, shots, settings.seed, wants, task.explain) for template in templates]
+    chat = chat and benchmark.chat
+    renderers = [Renderer(t, language, shots, settings.seed, wants, explain=task.explain, chat=chat) for t in templates]
     requests = [request for item in items for renderer in renderers for request in renderer.requests(item, orders)]
     if samples > 1:
         requests = [replace(request, sample=sample) for request in requests for sample in range(samples)]
-    return Job(task, benchmark, settings, language, items, templates, wants, requests, [*benchmark.notes, *notes])
+    is_told = isinstance(wants, LabelScores) and any(renderer.closing for renderer in renderers)
+    wording = ", ".join(filter(None, [benchmark.wording, "closing question" * is_told]))
+    notes = [*benchmark.notes, *notes]
+    return Job(task, benchmark, settings, language, items, templates, wants, requests, notes, is_sample, wording)
 
 
 def content_fields(items: Sequence[Item]) -> list[str]:
@@ -96,7 +99,7 @@ def item_texts(job: Job) -> Iterator[ItemText]:
 
 def _wants(task: Task, benchmark: Benchmark, settings: Settings, scoring: Scoring) -> Wants:
     if scoring == "logits" and not task.explain:
-        return LabelScores(benchmark.bare_labels)
+        return LabelScores(benchmark.bare_labels, benchmark.exact_labels or benchmark.bare_labels)
     return Writing(
         settings.max_tokens, settings.temperature or float(settings.samples > 1), settings.prompt == REASON_FIRST
     )
@@ -145,21 +148,3 @@ def _templates(task: Task, benchmark: Benchmark, settings: Settings, language: s
                 f"The prompt {template.name!r} does not show the options. Add {{options}} to its question."
             )
     return templates
-
-
-def _split_shots(task: Task, benchmark: Benchmark, settings: Settings) -> tuple[list[Item], list[Item], list[str]]:
-    """The items to score, the shots, and what to tell the user about it."""
-    items = list(benchmark.items)
-    if not settings.shots or all(item.shots for item in items):
-        return items, [], []
-    pool = benchmark.shot_pool or items
-    if settings.shots > len(pool):
-        raise InputError(f"{task.name} has {len(pool)} examples to draw shots from. Use --shots {len(pool)} or fewer.")
-    shots = draw_shots(pool, settings.shots, settings.seed)
-    if benchmark.shot_pool:
-        return items, shots, []
-    shown = {shot.unit for shot in shots} | {(shot.context, shot.utterance) for shot in shots}
-    scored = [item for item in items if item.unit not in shown and (item.context, item.utterance) not in shown]
-    if not scored:
-        raise InputError(f"{settings.shots} shots leave no items of {task.name} to score. Use fewer.")
-    return scored, shots, [f"{len(items) - len(scored)} items are not scored: they are shots, or related to one."]

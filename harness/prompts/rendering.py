@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, permutations, zip_longest
+from itertools import islice, permutations
 from math import factorial
 from typing import Literal
 
@@ -43,17 +43,6 @@ def option_orders(item: Item, seed: int, wanted: Orders) -> list[Order]:
     return list(islice(orders, count_orders(item, wanted)))
 
 
-def draw_shots(pool: Sequence[Item], count: int, seed: int) -> list[Item]:
-    """A seeded set that takes the answer classes in turn."""
-    rng = random.Random(f"{seed}:shots")
-    by_class: defaultdict[str, list[Item]] = defaultdict(list)
-    for item in rng.sample(sorted(pool, key=lambda item: item.id), len(pool)):
-        by_class[item.options[item.gold].name].append(item)
-    shots = [item for turn in zip_longest(*by_class.values()) for item in turn if item][:count]
-    rng.shuffle(shots)
-    return shots
-
-
 def place_shots(shots: Sequence[Item], seed: int) -> list[Shot]:
     """Give each shot the rotation that spreads the right answers evenly over the labels."""
     rng = random.Random(f"{seed}:places")
@@ -84,10 +73,18 @@ class Renderer:
     """Renders the requests of one template."""
 
     def __init__(
-        self, template: Template, language: str, shots: Sequence[Item], seed: int, wants: Wants, explain: bool
+        self,
+        template: Template,
+        language: str,
+        shots: Sequence[Item],
+        seed: int,
+        wants: Wants,
+        *,
+        explain: bool,
+        chat: bool,
     ) -> None:
         self.template, self.language, self.seed, self.wants, self.explain = template, language, seed, wants, explain
-        self.closing = self._closing()
+        self.closing = self._closing(chat)
         self.shared_examples = self._examples(shots)
 
     def requests(self, item: Item, wanted: Orders) -> Iterator[Request]:
@@ -103,9 +100,11 @@ class Renderer:
             message = Message(role="user", content="\n\n".join(filter(None, parts)))
             yield Request(item, template.name, (message,), self.wants, labels, order)
 
-    def _closing(self) -> str:
-        if self.explain or not isinstance(self.wants, Writing):
+    def _closing(self, chat: bool) -> str:
+        if self.explain:
             return ""
+        if not isinstance(self.wants, Writing):
+            return self.template.chat_closing if chat else ""
         if self.wants.reasons_first:
             return prompt_part("closing-reason", self.language)
         # A prompt written to be continued ("…, which means") does not tell a writing model what form to answer in.

@@ -27,7 +27,7 @@ def load_template(name: str | os.PathLike[str]) -> Template:
     path = PROMPTS / f"{name}.txt" if bundled else Path(name).expanduser()
     text = (path.read_text(encoding="utf-8") if bundled else _users_file(path, str(name))).strip()
     *instruction, question = re.split(r"\s*^---[ \t]*$\s*", text, maxsplit=1, flags=re.MULTILINE)
-    return Template(path.stem, question, *instruction)
+    return Template(path.stem, question, "".join(instruction))
 
 
 def _users_file(path: Path, name: str) -> str:

@@ -1,7 +1,7 @@
 """Tables of explanation ratings. People are pooled with people only; each judge stands alone."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import combinations
 from statistics import fmean, stdev
@@ -10,6 +10,7 @@ from harness.core.errors import InputError
 from harness.core.results import Cell, ColumnKind, ItemScore, Run, Table
 from harness.rating.ratings import load_ratings
 from harness.rating.rubric import DIMENSIONS
+from harness.runs.asking import apart, differences, unusual, wording
 from harness.runs.store import RUN_FILE, load_run
 from harness.scoring.groups import grouped
 from harness.stats.agreement import ordinal_alpha, rank_correlation
@@ -29,18 +30,31 @@ def rating_tables(runs: Sequence[Run]) -> list[Table]:
     return [table for task, group in by_task.items() for table in _RatedTask(task, group).tables() if table.rows]
 
 
-def _distinct(names: Mapping[str, str]) -> dict[str, str]:
-    """Add part of the key to names that occur twice."""
-    counts = Counter(names.values())
-    return {key: name if counts[name] == 1 else f"{name} #{key[-4:]}" for key, name in names.items()}
+def _distinct(names: Mapping[str, str], details: Callable[[str, list[str]], list[str]]) -> dict[str, str]:
+    """To a name that occurs twice, add what `details` says of its key beside the other keys."""
+    distinct = {}
+    for key, name in names.items():
+        others = [other for other in names if other != key and names[other] == name]
+        distinct[key] = f"{name} ({', '.join(details(key, others)) or 'defaults'})" if others else name
+    return distinct
 
 
 class _RatedTask:
     def __init__(self, task: str, runs: Sequence[Run]) -> None:
-        names = _distinct({run.run_dir: run.model for run in runs})
+        by_folder = {run.run_dir: run for run in runs}
+
+        def how_asked(folder: str, others: list[str]) -> list[str]:
+            run, beside = by_folder[folder], [by_folder[other] for other in others]
+            return [*unusual(run), *wording(run, beside), *apart(run, beside)]
+
+        names = _distinct({run.run_dir: run.model for run in runs}, how_asked)
         self.task, self.runs = task, {names[run.run_dir]: run for run in runs}
         stored = [(run, ratings) for run in runs for ratings in load_ratings(run)]
-        judges = _distinct({r.key: f"model judge {r.rater}" for _, r in stored if r.kind == "model"})
+        identities = {r.key: r.settings for _, r in stored}
+        judges = _distinct(
+            {r.key: f"model judge {r.rater}" for _, r in stored if r.kind == "model"},
+            lambda key, others: differences(identities[key], [identities[other] for other in others]),
+        )
         self.rated = {(judges.get(ratings.key, PEOPLE), run.run_dir) for run, ratings in stored}
         self.sources = sorted({source for source, _ in self.rated}, key=lambda source: (source != PEOPLE, source))
         # (source, dimension) -> explanation -> rater -> grade
@@ -98,7 +112,16 @@ class _RatedTask:
                         gap = paired_difference(ours, theirs, [first[id][1] for id in ids])
                         tests.append((dimension, name, other_name, gap))
             for (*names, gap), p in zip(tests, holm([gap.p for *_, gap in tests]), strict=True):
-                rows.append([source, *map(str, names), gap.n, gap.mean, gap.ci, p])
+                rows.append(
+                    [
+                        source,
+                        *map(str, names),
+                        gap.n,
+                        gap.mean,
+                        gap.ci and (max(gap.ci[0], -4.0), min(gap.ci[1], 4.0)),
+                        p,
+                    ]
+                )
         columns: dict[str, ColumnKind] = {
             **_WHO,
             "model": "text",

@@ -13,7 +13,8 @@ from harness.report.boards import Board, Entry
 from harness.runs.tables import LOW_LABEL_MASS, template_sd
 
 RANK_NOTE = (
-    "A rank of 2–4 means that paired tests (p < 0.05) put one run ahead and cannot separate this one from two others."
+    "A rank of 2–4 means that paired tests put one run ahead and cannot separate this one from two others. "
+    "The tests allow for the number of runs."
 )
 
 
@@ -28,11 +29,12 @@ def rank_text(entry: Entry) -> str | None:
 
 def ranking_table(board: Board, boards: Sequence[Board]) -> Table:
     columns: dict[str, ColumnKind] = {"rank": "text", "model": "text", "accuracy": "percent", "95% CI": "interval"}
-    columns |= {"n": "count", "no answer": "percent", "scoring": "text", "shots": "count"}
+    columns |= {"balanced": "percent", "n": "count", "no answer": "percent", "scoring": "text", "shots": "count"}
     columns |= {"settings": "text", "cost": "text", "origin": "text"}
     rows = [
         (
-            *(rank_text(e), e.model, e.overall.accuracy, e.overall.ci, e.overall.n or None, _unanswered(e) or None),
+            *(rank_text(e), e.model, e.overall.accuracy, e.overall.ci, e.overall.balanced),
+            *(e.overall.n or None, _unanswered(e) or None),
             *(e.scoring or None, e.shots, e.variant or None, _cost(e), e.origin()),
         )
         for e in board.entries
@@ -55,7 +57,9 @@ def group_table(board: Board) -> Table | None:
     ]
     columns["origin"] = "text"
     notes = ["In brackets: the number of items, and 95% intervals."]
-    if len({run.settings.get("groups") for run in board.runs}) > 1:
+    if len({(run.settings["items"], run.settings.get("groups")) for run in board.runs}) > len(
+        {run.settings["items"] for run in board.runs}
+    ):
         notes.append("These runs do not all group the items in the same way.")
     return without_empty_columns(Table("groups", f"{board.title}: by {group}", columns, rows, notes))
 
@@ -106,6 +110,7 @@ def board_json(board: Board) -> dict[str, Any]:
             "n": entry.overall.n or None,
             "accuracy": entry.overall.accuracy,
             "ci": entry.overall.ci,
+            "balanced": entry.overall.balanced,
             "groups": msgspec.to_builtins(entry.groups),
             "sd_over_templates": entry.published.sd if entry.published else entry.run and template_sd(entry.run),
             "no_answer": _unanswered(entry),
@@ -158,6 +163,10 @@ def _notes(board: Board, boards: Sequence[Board]) -> Iterator[str]:
         yield f"Chance is {board.chance:.1%}." + (f" People score {board.human:.1%}." if board.human else "")
     runs = [entry.run for entry in entries if entry.run and entry.kind == "run"] or board.runs
     yield from (note for run in runs[:1] for note in run.notes if all(note in other.notes for other in runs))
+    if any(entry.overall.balanced is not None for entry in entries):
+        yield "Chance is what the best constant answer gets. Balanced accuracy weighs the classes equally."
+    if board.complete and len({run.settings["items"] for run in board.runs}) > 1:
+        yield "Some runs gave up items to serve as shots. Each pair of runs is tested on the items that both scored."
     if any(entry.rank and entry.rank[0] != entry.rank[1] for entry in entries):
         yield RANK_NOTE
     if len({(e.scoring, e.shots, e.variant) for e in entries if e.kind == "run"}) > 1:
@@ -165,7 +174,7 @@ def _notes(board: Board, boards: Sequence[Board]) -> Iterator[str]:
     if any(map(_unanswered, entries)) and board.complete:
         yield "No answer: requests that were unparsed, refused, truncated or too long. They count as wrong."
     if any(run.left_out for run in board.runs) and board.complete:
-        yield "Where a server turned a request down, its item is left out instead. Ranks use the items that all share."
+        yield "Where a server turned a request down, its item is left out instead."
     if board.complete and (lossy := [entry.label for entry in entries if entry.run and entry.run.lost_too_many]):
         yield f"Not ranked, having lost over {MOST_LOST:.0%} of the requests to limits: {', '.join(lossy)}."
     if wary := [r.model for r in runs if r.scoring == "logits" and (r.label_mass or 1) < LOW_LABEL_MASS]:

@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import nan
 from typing import Literal
 
 from harness.core.errors import unknown
-from harness.core.results import Estimate, ItemScore, Run
+from harness.core.results import Estimate, Run
 from harness.data.published import Published, published_figures
-from harness.runs.asking import asked, label, unusual
-from harness.runs.collection import is_baseline, items_of
+from harness.runs.asking import apart, label, unusual, wording
+from harness.runs.collection import field_of, is_baseline
 from harness.stats.intervals import wilson
 from harness.stats.paired import rank_ranges
 
@@ -67,7 +68,7 @@ class Board:
 
     @property
     def chance(self) -> float | None:
-        return next((run.chance for run in self.runs), None)
+        return max((run.chance for run in self.runs if run.chance is not None), default=None)
 
     @property
     def people_apply(self) -> bool:
@@ -84,17 +85,17 @@ def make_boards(runs: Sequence[Run], group: str | None = None) -> list[Board]:
     check_group(group, runs)
     by_key: defaultdict[tuple[object, ...], list[Run]] = defaultdict(list)
     for run in runs:
-        by_key[items_of(run), run.settings["protocol"], run.complete].append(run)
-    with_models = {items_of(run) for run in runs if run.complete and not is_baseline(run)}
+        by_key[field_of(run), run.settings["protocol"], run.complete].append(run)
+    with_models = {field_of(run) for run in runs if run.complete and not is_baseline(run)}
     # Baselines under another protocol than the models' appear on the models' board, not on one of their own.
-    kept = [m for m in by_key.values() if not (all(map(is_baseline, m)) and items_of(m[0]) in with_models)]
+    kept = [m for m in by_key.values() if not (all(map(is_baseline, m)) and field_of(m[0]) in with_models)]
     kept.sort(key=lambda m: (m[0].task, not m[0].complete, _is_sample(m[0]), m[0].settings["protocol"], -m[0].n))
     titles = Counter(title_of(members[0]) for members in kept)
 
     boards = []
     for members in kept:
         first = members[0]
-        title = title_of(first) + (f", items {first.settings['items'][:6]}" if titles[title_of(first)] > 1 else "")
+        title = title_of(first) + (f", items {field_of(first)[1][:6]}" if titles[title_of(first)] > 1 else "")
         entries = _run_entries(members)
         if first.complete:
             entries = [*_ranked(entries), *_visiting_baselines(members, runs)]
@@ -123,17 +124,6 @@ def main_group(runs: Sequence[Run], wanted: str | None) -> str | None:
     return min(sizes, key=lambda name: (name == "maxim") == few_maxims, default=None)
 
 
-def aligned(runs: Sequence[Run]) -> list[list[ItemScore]]:
-    """The items that every one of the runs scored, all in one order."""
-    shared = set.intersection(*({item.id for item in run.scores} for run in runs))
-    return [sorted((item for item in run.scores if item.id in shared), key=lambda item: item.id) for run in runs]
-
-
-def coarsest_units(scores: Sequence[Sequence[ItemScore]]) -> list[str]:
-    """Runs on a user's table may cluster the same items differently. Fewer clusters claim less."""
-    return min(([item.unit for item in items] for items in scores), key=lambda units: len(set(units)))
-
-
 def _is_sample(run: Run) -> bool:
     return bool(run.settings.get("limit"))
 
@@ -159,9 +149,17 @@ def _board(task: str, title: str, entries: Sequence[Entry], group: str | None, c
 
 
 def _run_entries(runs: Sequence[Run]) -> list[Entry]:
-    twins: defaultdict[tuple[object, ...], list[Run]] = defaultdict(list)
+    models = [run for run in runs if not is_baseline(run)]
+    by_model: defaultdict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        twins[run.model, run.scoring, str(asked(run))].append(run)
+        by_model[run.model].append(run)
+
+    def variant(run: Run) -> str:
+        own = by_model[run.model]
+        worded = wording(run, own if is_baseline(run) else models)
+        # Shots have a column, and a protocol has a board.
+        return ", ".join([*unusual(run, without=("shots", "protocol")), *worded, *apart(run, own)])
+
     return [
         Entry(
             model=run.model,
@@ -171,33 +169,22 @@ def _run_entries(runs: Sequence[Run]) -> list[Entry]:
             overall=run.overall,
             groups=run.groups,
             roles=run.roles,
-            variant=_variant(run, alike),
+            variant=variant(run),
             run=run,
         )
-        for alike in twins.values()
-        for run in alike
+        for run in runs
     ]
-
-
-def _variant(run: Run, alike: Sequence[Run]) -> str:
-    parts = unusual(run, without=("shots", "protocol"))  # shots have a column, and a protocol has a board
-    others = [other for other in alike if other is not run]
-    for name in ("dtype", "device", "chat_template"):
-        if any(other.backend.get(name) != run.backend.get(name) for other in others):
-            value = run.backend.get(name)
-            parts.append(f"chat template {'on' if value else 'off'}" if name == "chat_template" else str(value))
-            others = [other for other in others if other.backend.get(name) == value]
-    if others:
-        parts.append(f"folder …{run.path.name[-17:]}")
-    return ", ".join(parts)
 
 
 def _ranked(entries: Sequence[Entry]) -> list[Entry]:
     runs = {place: entry.run for place, entry in enumerate(entries) if entry.run and not entry.run.lost_too_many}
-    scores = [[item for item in items if not item.control] for items in aligned(list(runs.values()))] if runs else []
-    if not (scores and scores[0]):
+    scored = [{item.id: item for item in run.scores if not item.control} for run in runs.values()]
+    # Runs on a user's table may cluster the same items differently, and the run with fewest clusters has its way.
+    finest_first = sorted(scored, key=lambda items: -len({item.unit for item in items.values()}) / (len(items) or 1))
+    if not (units := {id: item.unit for items in finest_first for id, item in items.items()}):
         return list(entries)
-    ranks = rank_ranges([[item.score for item in items] for items in scores], coarsest_units(scores))
+    scores = [[items[id].score if id in items else nan for id in units] for items in scored]
+    ranks = rank_ranges(scores, list(units.values()))
     rank_at = dict(zip(runs, ranks, strict=True))
     return [replace(entry, rank=rank_at.get(place)) for place, entry in enumerate(entries)]
 
@@ -207,7 +194,7 @@ def _visiting_baselines(members: Sequence[Run], runs: Sequence[Run]) -> list[Ent
     visitors = [
         run
         for run in runs
-        if is_baseline(run) and run.complete and items_of(run) == items_of(members[0]) and run.model not in present
+        if is_baseline(run) and run.complete and field_of(run) == field_of(members[0]) and run.model not in present
     ]
     return [
         replace(entry, variant=", ".join(filter(None, [label(entry.run, "protocol"), entry.variant])))

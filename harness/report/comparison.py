@@ -9,9 +9,9 @@ from statistics import fmean
 
 from harness.core.errors import InputError
 from harness.core.results import ItemScore, Run
-from harness.report.boards import aligned, coarsest_units, main_group, title_of
+from harness.report.boards import main_group, title_of
 from harness.runs.asking import unlike_settings
-from harness.runs.collection import ambiguous, items_of
+from harness.runs.collection import ambiguous, items_of, source_of
 from harness.scoring.groups import grouped
 from harness.stats.paired import Difference, holm, paired_difference
 
@@ -36,23 +36,43 @@ class Comparison:
     overall: Gap
     group: str | None
     gaps: Sequence[Gap]
+    shared: int  # items, with the controls
+    regrouped: bool  # whether the runs put some item in different groups
     differing: Sequence[tuple[ItemScore, ItemScore]]  # the widest gap first
 
 
+def shared_items(first: Run, second: Run) -> tuple[list[ItemScore], list[ItemScore]]:
+    """The items that both runs scored, in one order. An id alone is trusted only between runs on the same source."""
+    theirs, same_source = {item.id: item for item in second.scores}, source_of(first) == source_of(second)
+    same_source |= items_of(first) == items_of(second)
+    ours = [
+        item
+        for item in sorted(first.scores, key=lambda item: item.id)
+        if item.id in theirs and (same_source or (item.content and item.content == theirs[item.id].content))
+    ]
+    return ours, [theirs[item.id] for item in ours]
+
+
 def pair_up(firsts: Sequence[Run], seconds: Sequence[Run]) -> list[Pair]:
-    """For each set of items that both sides were scored on, the runs that were asked most alike."""
+    """For each task and data file, the runs that were asked most alike, and of those the ones that share most."""
     pairs = [(a, b) for a in firsts for b in seconds if a.path.resolve() != b.path.resolve()]
     if not pairs:
         raise InputError("Both names lead to the same run. Name two different runs.")
-    if not (matching := [(a, b) for a, b in pairs if items_of(a) == items_of(b)]):
+    shared = {(a.run_dir, b.run_dir): shared_items(a, b)[0] for a, b in pairs if a.task == b.task}
+    if not (matching := [(a, b) for a, b in pairs if shared.get((a.run_dir, b.run_dir))]):
         raise InputError(
-            f"These runs scored different items ({_scope(firsts)} against {_scope(seconds)}), so they cannot be "
-            "paired. Run both with the same --task, --data, --limit, --seed and --protocol."
+            f"These runs scored different items ({_scope(firsts)} against {_scope(seconds)}), and share none. "
+            "Run both on the same --task and --data, with a larger --limit or none."
         )
-    by_items: defaultdict[tuple[str, str], list[Pair]] = defaultdict(list)
+
+    def distance(pair: Pair) -> tuple[int, int, int]:
+        a, b = pair
+        return len(unlike_settings(a, b)), -len(shared[a.run_dir, b.run_dir]), abs(a.n - b.n)
+
+    by_items: defaultdict[tuple[str, object], list[Pair]] = defaultdict(list)
     for a, b in matching:
-        if a.complete and b.complete and a.n:
-            by_items[items_of(a)].append((a, b))
+        if a.complete and b.complete and not all(item.control for item in shared[a.run_dir, b.run_dir]):
+            by_items[a.task, a.settings.get("data")].append((a, b))
     if not by_items:
         run = next((run for pair in matching for run in pair if not run.complete), None)
         if run:
@@ -61,8 +81,8 @@ def pair_up(firsts: Sequence[Run], seconds: Sequence[Run]) -> list[Pair]:
 
     chosen = []
     for candidates in by_items.values():
-        fewest = min(len(unlike_settings(*pair)) for pair in candidates)
-        closest = [pair for pair in candidates if len(unlike_settings(*pair)) == fewest]
+        least = min(map(distance, candidates))
+        closest = [pair for pair in candidates if distance(pair) == least]
         uses = Counter(run.run_dir for pair in closest for run in pair)
         if max(uses.values()) > 1:
             raise ambiguous([run for pair in closest for run in pair])
@@ -74,8 +94,8 @@ def pair_up(firsts: Sequence[Run], seconds: Sequence[Run]) -> list[Pair]:
 
 
 def compare_runs(first: Run, second: Run, group: str | None = None) -> Comparison:
-    left, right = aligned([first, second])
-    units = coarsest_units([left, right])
+    left, right = shared_items(first, second)
+    units = _coarsest_units([left, right])
     place = {item.id: index for index, item in enumerate(left)}
 
     def gap(value: str, items: Sequence[ItemScore]) -> Gap:
@@ -83,7 +103,8 @@ def compare_runs(first: Run, second: Run, group: str | None = None) -> Compariso
         a, b = ([side[index].score for index in places] for side in (left, right))
         test = paired_difference(a, b, [units[index] for index in places])
         possible = test.ci and (max(test.ci[0], -1.0), min(test.ci[1], 1.0))
-        return Gap(value, fmean(a), fmean(b), replace(test, ci=possible))
+        detectable = test.detectable if test.detectable and test.detectable <= 1 else None  # no gap is that wide
+        return Gap(value, fmean(a), fmean(b), replace(test, ci=possible, detectable=detectable))
 
     groups = grouped(right) | grouped(left)
     group = main_group([first, second], group)
@@ -96,8 +117,15 @@ def compare_runs(first: Run, second: Run, group: str | None = None) -> Compariso
         gap("overall", [item for item in left if not item.control]),
         group,
         [replace(gap, p_holm=p) for gap, p in zip(gaps, corrected, strict=True)],
+        len(left),
+        any(a.groups != b.groups for a, b in zip(left, right, strict=True)),
         sorted(differing, key=lambda pair: -abs(pair[0].score - pair[1].score)),
     )
+
+
+def _coarsest_units(scores: Sequence[Sequence[ItemScore]]) -> list[str]:
+    """Runs on a user's table may cluster the same items differently. Fewer clusters claim less."""
+    return min(([item.unit for item in items] for items in scores), key=lambda units: len(set(units)))
 
 
 def _scope(runs: Sequence[Run]) -> str:

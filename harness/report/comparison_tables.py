@@ -9,7 +9,7 @@ from harness.formats.tables import show
 from harness.report.board_tables import without_empty_columns
 from harness.report.comparison import Comparison, Gap
 from harness.report.quotes import main_choice
-from harness.runs.asking import describe, unlike_settings
+from harness.runs.asking import apart, describe, unlike_settings
 from harness.stats.paired import ALPHA
 
 _GAP: dict[str, ColumnKind] = {"n": "count", "A": "percent", "B": "percent", "A - B": "percent", "95% CI": "interval"}
@@ -20,7 +20,11 @@ _GAP_FIELDS = ("n", "first", "second", "difference", "ci", "p", "p_holm", "detec
 def comparison_tables(comparison: Comparison, most_items: int, passages: Mapping[str, str]) -> list[Table]:
     first, second = comparison.first, comparison.second
     rows = [[gap.value, *_figures(gap)] for gap in (comparison.overall, *comparison.gaps)]
-    title = f"{first.task}: A = {first.model} ({describe(first)}), B = {second.model} ({describe(second)})"
+    names = [
+        f"{run.model} ({', '.join([describe(run, [other]), *apart(run, [other])])})"
+        for run, other in ((first, second), (second, first))
+    ]
+    title = f"{first.task}: A = {names[0]}, B = {names[1]}"
     gaps = Table("gaps", title, {"items": "text", **_GAP}, rows, list(_notes(comparison)))
     items = _differing(comparison, most_items)
     quoted = [f"{id}: {passages[str(id)]}" for id, *_ in items.rows if id in passages]
@@ -82,7 +86,7 @@ def _differing(comparison: Comparison, most: int) -> Table:
         for a, b in pairs[:most]
     ]
     ahead = sum(a.score > b.score for a, b in pairs)
-    notes = [f"A scores higher on {ahead:,} of {len(comparison.first.scores):,} items, B on {len(pairs) - ahead:,}."]
+    notes = [f"A scores higher on {ahead:,} of {comparison.shared:,} items, B on {len(pairs) - ahead:,}."]
     if len(pairs) > most:
         notes.append(f"The {most} widest gaps are shown. Raise --show for more.")
     return Table("items", "Items on which they differ", columns, rows, notes)
@@ -90,7 +94,7 @@ def _differing(comparison: Comparison, most: int) -> Table:
 
 def _notes(comparison: Comparison) -> Iterator[str]:
     test = comparison.overall.difference
-    if test.p is None or test.detectable is None:
+    if test.p is None:
         yield "There is nothing to test: the items make a single sample. Score more of them."
         return
     gap, p = f"{100 * abs(test.mean):.1f} points", show(test.p, "p")
@@ -99,16 +103,21 @@ def _notes(comparison: Comparison) -> Iterator[str]:
         yield f"{'A' if test.mean > 0 else 'B'} is ahead by {gap}, which is unlikely to be noise ({p})."
     else:
         yield f"The gap of {gap} could be noise ({p}). That does not show that the two are equally good."
-    yield (
-        f"These {test.n:,} items would detect a true gap of {100 * test.detectable:.1f} points between these runs "
-        "four times in five, and smaller gaps less often."
-    )
+    if test.detectable is None:
+        yield "These items are too few to detect a gap of any size reliably. Score more of them."
+    else:
+        yield (
+            f"These {test.n:,} items would detect a true gap of {100 * test.detectable:.1f} points between these runs "
+            "four times in five, and smaller gaps less often."
+        )
+    if test.n < max(comparison.first.n, comparison.second.n):
+        yield f"A scored {comparison.first.n:,} items and B {comparison.second.n:,}. They share these {test.n:,}."
     if comparison.gaps:
         yield f"For one {comparison.group}, read p (Holm), which allows for testing several. The intervals do not."
     first, second = comparison.first, comparison.second
     if unlike := unlike_settings(first, second):
         yield f"The runs differ in {' and '.join(unlike)}, so the gap is not due to the models alone."
-    if comparison.gaps and first.settings.get("groups") != second.settings.get("groups"):
+    if comparison.gaps and comparison.regrouped:
         yield "The runs group the items differently. A's groups are used where both have one."
     for name, run in (("A", first), ("B", second)):
         if run.lost_too_many:

@@ -1,6 +1,6 @@
 """How a run was asked: what run.json stores of that, and the words for it in every table."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from harness.core.fingerprints import groups_fingerprint, items_fingerprint, requests_fingerprint
@@ -11,16 +11,17 @@ from harness.core.settings import ASKING, SETTINGS
 # A folder is named by a digest of the stored settings. Others than these are left out at their default, so that a
 # new setting renames no folder.
 _ALWAYS_STORED = ("protocol", "shots", "orders", "prompt", "seed")
+_USUAL_TOKEN_LIMITS = {"local": (256, 1024, 8192), "hosted": (1, 4096)}
 
 
 def stored_settings(job: Job) -> dict[str, Any]:
     """What was asked, without its text. Two runs can be paired item by item when their `items` are equal."""
     settings = job.settings
-    asking = {name: setting.stored(settings) for name, setting in ASKING.items()}
+    asking = {name: setting.stored(settings) for name, setting in ASKING.items() if not setting.about.in_identity}
     return {
         name: value for name, value in asking.items() if name in _ALWAYS_STORED or value != ASKING[name].default
     } | {
-        "limit": settings.limit if settings.limit == len(job.items) < len(job.benchmark.items) else None,
+        "limit": len(job.items) if job.is_sample else None,
         "language": job.language,
         "data": SETTINGS["data"].stored(settings) if job.task.takes_data else None,
         "items": items_fingerprint(job.items),
@@ -30,7 +31,14 @@ def stored_settings(job: Job) -> dict[str, Any]:
 
 
 def asked(run: Run) -> dict[str, object]:
-    return {name: run.settings.get(name, setting.default) for name, setting in ASKING.items()}
+    """Each setting that has a label, with its default standing for a backend's usual value."""
+    sent = _flat(run.backend)
+    usual = {"temperature": (0,), "max_tokens": _USUAL_TOKEN_LIMITS["hosted" if "endpoint" in sent else "local"]}
+    sent = {name: value for name, value in sent.items() if value not in usual.get(name, ())}
+    return {
+        name: (sent if setting.about.in_identity else run.settings).get(name, setting.default)
+        for name, setting in ASKING.items()
+    }
 
 
 def label(run: Run, name: str) -> str:
@@ -44,11 +52,51 @@ def unusual(run: Run, *, without: Collection[str] = ()) -> list[str]:
 
 
 def unlike_settings(first: Run, second: Run) -> list[str]:
-    ours, theirs = asked(first), asked(second)
-    return [name for name in ours if ours[name] != theirs[name]]
+    ours, theirs = (asked(run) | {"wording": run.wording} for run in (first, second))
+    return [name.replace("_", " ") for name in ours if ours[name] != theirs[name]]
 
 
-def describe(run: Run) -> str:
+def wording(run: Run, beside: Sequence[Run]) -> list[str]:
+    """Worth a mention only beside a run that was worded otherwise."""
+    return [run.wording or "first wording"] if any(other.wording != run.wording for other in beside) else []
+
+
+def apart(run: Run, beside: Sequence[Run]) -> list[str]:
+    """What tells a run from those of the same model that its labels do not."""
+    twins = [o for o in beside if o is not run and (o.model, o.scoring) == (run.model, run.scoring)]
+    twins = [other for other in twins if not unlike_settings(run, other)]
+    parts = differences(run.backend, [other.backend for other in twins])
+    return [*parts, f"folder …{run.path.name[-17:]}"] if any(o.backend == run.backend for o in twins) else parts
+
+
+def differences(identity: Mapping[str, Any], others: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Just enough of a backend's identity to tell it from each of the others."""
+    own, rest, parts = _flat(identity), list(map(_flat, others)), []
+    for name in dict.fromkeys(["dtype", "device", "chat_template", *own, *(name for other in rest for name in other)]):
+        if any(other.get(name) != own.get(name) for other in rest):
+            parts.append(_in_words(name, own.get(name)))
+            rest = [other for other in rest if other.get(name) == own.get(name)]
+    return parts
+
+
+def _flat(identity: Mapping[str, Any]) -> dict[str, Any]:
+    """A hosted model keeps what it sends one level down."""
+    inner = identity.get("parameters")
+    return {name: value for name, value in identity.items() if name != "parameters"} | (
+        inner if isinstance(inner, dict) else {}
+    )
+
+
+def _in_words(name: str, value: object) -> str:
+    words = name.replace("_", " ")
+    if name in ("dtype", "device"):
+        return str(value)
+    if value is None or isinstance(value, bool):
+        return f"{words} {'on' if value else 'off' if value is False else 'unset'}"
+    return f"{words} {str(value)[-8:] if name == 'weights' else str(value)[:40]}"
+
+
+def describe(run: Run, beside: Sequence[Run] = ()) -> str:
     chat, data = run.backend.get("chat_template"), run.settings.get("data")
     parts = [run.scoring, label(run, "shots"), chat and "chat template", *unusual(run, without=["shots"])]
-    return ", ".join(filter(None, [*parts, data and f"data {data}"]))
+    return ", ".join(filter(None, [*parts, *wording(run, beside), data and f"data {data}"]))

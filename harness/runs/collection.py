@@ -33,6 +33,16 @@ def items_of(run: Run) -> tuple[str, str]:
     return run.task, run.settings["items"]
 
 
+def source_of(run: Run) -> tuple[str, str]:
+    """Equal when two runs drew on the same items, though each may have left out some, as for shots."""
+    return run.task, run.source
+
+
+def field_of(run: Run) -> tuple[str, str]:
+    """Equal for runs that can be ranked together: on the whole of one source, or on the same sample."""
+    return items_of(run) if run.settings.get("limit") else source_of(run)
+
+
 def open_run(path: Path) -> Run:
     """A run whose headline agrees with its own items, as ranks rest on the one and tables on the other."""
     run = load_run(path)
@@ -85,14 +95,14 @@ def collect(folder: Path) -> Collection:
 
 def bundled_baselines(runs: Sequence[Run]) -> Iterator[Run]:
     """Those on the same items as one of the runs, unless the user has the same baseline."""
-    wanted = set(map(items_of, runs))
-    present = {(items_of(run), run.model, run.settings["protocol"]) for run in runs if run.complete}
+    wanted = set(map(field_of, runs))
+    present = {(field_of(run), run.model, run.settings["protocol"]) for run in runs if run.complete}
     folders = {run.path.name for run in runs if run.complete}
     for task in sorted({run.task for run in runs}):
         for file in sorted((BUNDLED_RESULTS / task).glob(f"baseline-*/{RUN_FILE}")):
             if file.parent.name not in folders:
                 run = open_run(file)
-                if items_of(run) in wanted and (items_of(run), run.model, run.settings["protocol"]) not in present:
+                if field_of(run) in wanted and (field_of(run), run.model, run.settings["protocol"]) not in present:
                     yield run
 
 

@@ -11,7 +11,7 @@ from harness.backends.api.money import Budget
 from harness.backends.opening import Model, open_backend
 from harness.core.errors import HarnessError, InputError
 from harness.core.items import Benchmark, Task
-from harness.core.requests import Backend, Job, Unloadable, Versatile
+from harness.core.requests import Backend, Chatting, Job, Unloadable, Versatile
 from harness.core.results import Run
 from harness.core.settings import Scoring, Settings
 from harness.prompts.planning import check_data_is_used, load_benchmark, plan
@@ -50,13 +50,13 @@ class Experiment:
             if isinstance(backend, ApiBackend):
                 backend.spend_from(budget)
         self._is_divisible = all(model.tokenizer is None for model in models)  # a model in memory is one process's own
-        rendered: dict[tuple[int, Scoring], Job] = {}  # models that are asked alike share their requests
+        rendered: dict[tuple[int, Scoring, bool], Job] = {}  # models that are asked alike share their requests
 
         def job(number: int, condition: Condition, model: Model, backend: Backend) -> Job:
-            scoring = _scoring(backend, condition.settings)
-            if (number, scoring) not in rendered:
-                rendered[number, scoring] = plan(condition.task, condition.benchmark, condition.settings, scoring)
-            return replace(rendered[number, scoring], settings=condition.settings.for_model(model.settings))
+            chat = isinstance(backend, Chatting) and backend.chats(condition.benchmark, condition.settings)
+            if (key := (number, scoring := _scoring(backend, condition.settings), chat)) not in rendered:
+                rendered[key] = plan(condition.task, condition.benchmark, condition.settings, scoring, chat)
+            return replace(rendered[key], settings=condition.settings.for_model(model.settings))
 
         self.jobs = [
             [job(number, condition, model, backend) for number, condition in enumerate(conditions)]

@@ -1,8 +1,33 @@
 """Brings a run of an earlier format up to today's, in memory. tests/released holds a sample of each format."""
 
+from collections import Counter
 from dataclasses import replace
 
-from harness.core.results import Run
+from harness.core.results import Estimate, ItemScore, Run
+from harness.scoring.chance import GUESSING, Chance
+from harness.scoring.groups import grouped
+from harness.scoring.summary import estimate
+
+# The digest of all items of each built-in task, as release 0.1.0 had them. Its runs stored only that of their own.
+_SOURCES = {
+    "cards": "445a56e13165",  # under seed 0
+    "circa": "e8171bae0941",
+    "discourse": "a2c0ac7beec0",
+    "flip": "1f83c0f50f26",
+    "flip-zh": "dda171b026f5",
+    "george-mamidi": "05f9176ad061",
+    "george-mamidi published": "c123a20e5741",
+    "hu": "4b59d9611198",
+    "hu published": "9f26702225a0",
+    "imppres": "071a87a555d3",
+    "modal": "88b209632264",
+    "multiprageval-de": "49d03f574f44",
+    "multiprageval-en": "b74a3d2f6fee",
+    "multiprageval-ko": "d74b5ea411df",
+    "multiprageval-zh": "401a42cef598",
+    "swordsman": "04cb8290bc1a",
+    "swordsman published": "04cb8290bc1a",
+}
 
 
 def migrated(run: Run) -> Run:
@@ -10,11 +35,49 @@ def migrated(run: Run) -> Run:
 
 
 def _from_format_1(run: Run) -> Run:
-    """It linked an explanation task to its choice task by name, and did not sum up what was lost to limits."""
-    explains = run.task.endswith("-explain")
+    task = run.task.removesuffix("-explain")  # it linked an explanation task to its choice task by name
+    return replace(
+        _with_todays_estimates(run),
+        format_version=2,
+        choice_task=task if task != run.task else None,
+        lost=run.counts.get("too_long", 0) + run.counts.get("truncated", 0),
+        source=_source(task, run),
+    )
+
+
+def _source(task: str, run: Run) -> str:
+    settings, own = run.settings, str(run.settings.get("items"))
+    is_whole = not (settings.get("limit") or settings.get("shots"))
+    if is_whole or settings.get("data") or (task == "cards" and settings.get("seed")):
+        return own
+    return _SOURCES.get(f"{task} published" if settings.get("protocol") == "published" else task, own)
+
+
+def _with_todays_estimates(run: Run) -> Run:
+    """Format 1 took chance to be guessing whatever the classes' sizes, and its intervals missed a dominant cluster."""
+    scores = run.scores
+    # An option's kind names a class, except on flip, where the model cannot see which reading is which.
+    has_classes = not run.task.startswith("flip") and all(item.gold != "correct" for item in scores)
+    sizes = Counter(item.unit for item in scores)
+    if not run.n or not (has_classes or max(sizes.values()) > 5 * len(scores) / len(sizes)):
+        return run
+    class_of = {item.id: item.gold for item in scores} if has_classes else {}
+    constants = {name: {id: 1.0 for id in class_of if class_of[id] == name} for name in set(class_of.values())}
+    chance = Chance({GUESSING: {item.id: item.chance for item in scores}} | constants)
+
+    def renewed(stored: Estimate, items: list[ItemScore]) -> Estimate:
+        new = estimate(items, chance, class_of)
+        return replace(stored, ci=new.ci, chance=new.chance, balanced=new.balanced)
+
+    overall, cells = renewed(run.overall, [item for item in scores if not item.control]), grouped(scores)
     return replace(
         run,
-        format_version=2,
-        choice_task=run.task.removesuffix("-explain") if explains else None,
-        lost=run.counts.get("too_long", 0) + run.counts.get("truncated", 0),
+        ci=overall.ci,
+        chance=overall.chance,
+        balanced=overall.balanced,
+        groups={
+            group: {value: renewed(cell, cells.get(group, {}).get(value, [])) for value, cell in values.items()}
+            for group, values in run.groups.items()
+        },
+        templates={name: replace(cell, chance=overall.chance) for name, cell in run.templates.items()},
     )

@@ -6,10 +6,14 @@ from statistics import fmean, pstdev
 from harness.core.items import MAXIMS
 from harness.core.results import Cell, ColumnKind, Estimate, Run, Table
 from harness.formats.tables import dollars
-from harness.runs.asking import describe
+from harness.runs.asking import describe, unusual
 from harness.runs.store import RECORDS_FILE
 
 LOW_LABEL_MASS = 0.1
+_UNEQUAL_CLASSES = (
+    "Chance is what the best constant answer gets. Balanced accuracy weighs the classes equally, so there a constant "
+    "answer gets one over their number."
+)
 _ESTIMATE: dict[str, ColumnKind] = {"n": "count", "accuracy": "percent", "95% CI": "interval"}
 
 
@@ -46,8 +50,9 @@ def maxim_profile(runs: Sequence[Run]) -> Table:
         cells = [run.groups.get("maxim", {}).get(maxim, Estimate(0, None, None)) for maxim in MAXIMS]
         if run.complete and (chances := [cell.chance for cell in cells if cell.chance]):
             rows.append([run.task, *(value for cell in cells for value in (cell.accuracy, cell.ci)), fmean(chances)])
+    how = f" ({', '.join(unusual(runs[0]))})" if runs and unusual(runs[0]) else ""
     return Table(
-        "profile", f"Accuracy by maxim: {runs[0].model if runs else ''}", columns | {"chance": "percent"}, rows
+        "profile", f"Accuracy by maxim: {runs[0].model if runs else ''}{how}", columns | {"chance": "percent"}, rows
     )
 
 
@@ -59,11 +64,14 @@ def _accuracy(run: Run) -> Table:
     cells: list[tuple[str, str, Estimate]] = [("overall", "", run.overall)]
     cells += [(group, value, cell) for group, values in run.groups.items() for value, cell in values.items()]
     columns: dict[str, ColumnKind] = {"group": "text", "value": "text", **_ESTIMATE, "chance": "percent"}
-    if any(cell.human is not None for *_, cell in cells):
-        columns["people"] = "percent"
-    rows = [(group, value, c.n, c.accuracy, c.ci, c.chance, c.human)[: len(columns)] for group, value, c in cells]
+    rows: list[list[Cell]] = [[group, value, c.n, c.accuracy, c.ci, c.chance] for group, value, c in cells]
+    for name, figures in (("balanced", [c.balanced for *_, c in cells]), ("people", [c.human for *_, c in cells])):
+        if any(figure is not None for figure in figures):
+            columns[name] = "percent"
+            rows = [[*row, figure] for row, figure in zip(rows, figures, strict=True)]
+    notes = [_UNEQUAL_CLASSES] if "balanced" in columns else []
     title = f"{'' if run.complete else 'INCOMPLETE '}{run.task}: {run.model} ({describe(run)})"
-    return Table("accuracy", title, columns, rows, [*_warnings(run), *run.notes])
+    return Table("accuracy", title, columns, rows, [*_warnings(run), *notes, *run.notes])
 
 
 def _warnings(run: Run) -> list[str]:

@@ -75,6 +75,8 @@ class _Reader:
             if not match or (self.lettered and not match["cue"]):
                 return None
             label, rest = self.labels[match["label"].casefold()], text[match.end() :]
+            if any(other != label and _bare(other).startswith(_bare(label)) for other in self.labels.values()):
+                return None  # "Yes, but…" may be a longer label in other words
         return label if self._spoken_of(rest) <= {label} else None
 
     def closing(self, text: str, reasoned: bool) -> str | None:

@@ -3,15 +3,16 @@
 import platform
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from itertools import groupby
 from math import exp, fsum
 from pathlib import Path
 from typing import Any, get_args
 
-from harness.core.fingerprints import case_fingerprint
+from harness.core.fingerprints import case_fingerprint, item_fingerprint, items_fingerprint
 from harness.core.items import Item, Role
 from harness.core.records import Record
 from harness.core.replies import Status, Usage, added
@@ -19,6 +20,7 @@ from harness.core.requests import Job, Request
 from harness.core.results import Estimate, ItemScore, Run
 from harness.core.version import VERSION
 from harness.data.published import people
+from harness.scoring.chance import Chance, balanced_accuracy, offered_by_all
 from harness.scoring.groups import grouped, groups_of
 from harness.stats.intervals import mean_interval
 
@@ -31,13 +33,17 @@ def mean(values: Iterable[float]) -> float | None:
     return fsum(values) / len(values) if values else None
 
 
-def estimate(scores: Sequence[ItemScore], published_human: float | None = None) -> Estimate:
+def estimate(
+    scores: Sequence[ItemScore], chance: Chance, class_of: Mapping[str, str], published_human: float | None = None
+) -> Estimate:
+    """`class_of` has each item's class, if the task has classes."""
     if not scores:
         return Estimate(0, None, None)
     accuracy, ci = mean_interval([item.score for item in scores], [item.unit for item in scores])
     humans = [item.human for item in scores if item.human is not None]
     human = mean(humans) if len(humans) == len(scores) else published_human
-    return Estimate(len(scores), accuracy, ci, mean(item.chance for item in scores), human)
+    level = mean(chance.by_item([item.id for item in scores]))
+    return Estimate(len(scores), accuracy, ci, level, human, balanced_accuracy(scores, class_of))
 
 
 def credit(request: Request, record: Record) -> float:
@@ -55,7 +61,7 @@ def label_probabilities(record: Record) -> list[float]:
     return [weight / total for weight in weights]
 
 
-def score_item(item: Item, asked: Sequence[Asked]) -> ItemScore:
+def score_item(item: Item, asked: Sequence[Asked], chance: float) -> ItemScore:
     names = [option.name for option in item.options]
     chosen, probabilities = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0)
     with_probabilities = 0
@@ -71,7 +77,7 @@ def score_item(item: Item, asked: Sequence[Asked]) -> ItemScore:
         id=item.id,
         score=fsum(credits) / len(asked),
         credits=credits,
-        chance=1 / len(names),
+        chance=chance,
         gold=names[item.gold],
         chosen={name: share / len(asked) for name, share in chosen.items() if share},
         probabilities={n: round(p / with_probabilities, 6) for n, p in probabilities.items() if with_probabilities},
@@ -80,6 +86,7 @@ def score_item(item: Item, asked: Sequence[Asked]) -> ItemScore:
         control=item.control,
         human=item.human,
         explanation=case_fingerprint(case) if (case := asked[0][1].case) else None,
+        content=item_fingerprint(item),
         features=item.features,
     )
 
@@ -96,13 +103,20 @@ def summarise(
     by_item = [list(pairs) for _, pairs in groupby(zip(job.requests, records, strict=True), lambda p: p[0].item.id)]
     # Scoring an item on some of its rotations would bring position bias back in.
     answered = [asked for asked in by_item if not any(r.status == "failed" or r.is_rejection for _, r in asked)]
-    scores = [score_item(asked[0][0].item, asked) for asked in answered]
+    items, chance = [asked[0][0].item for asked in answered], Chance.of(job)
+    constant = chance.best([item.id for item in items if not item.control])
+    scores = [
+        score_item(i, asked, chance.credits[constant].get(i.id, 0.0)) for i, asked in zip(items, answered, strict=True)
+    ]
+    classes = offered_by_all(job.benchmark.items)
+    golds = {item.id: item.options[item.gold].text for item in items}
+    estimated = partial(estimate, chance=chance, class_of=golds if classes.keys() >= {*golds.values()} else {})
     headline = [(score, asked) for score, asked in zip(scores, answered, strict=True) if not score.control]
     repeated = [(score, asked) for score, asked in headline if len(asked) > 1]
     pairs = [pair for _, asked in headline for pair in asked]
 
     published = people(job.task.name)
-    overall = estimate([score for score, _ in headline], published.accuracy if published else None)
+    overall = estimated([score for score, _ in headline], published_human=published.accuracy if published else None)
     human_groups = published.groups if published else {}
     notes = list(job.notes)
     if published and published.groups_from_chart:
@@ -128,11 +142,15 @@ def summarise(
         ci=overall.ci,
         chance=overall.chance,
         human=overall.human,
+        balanced=overall.balanced,
         groups={
-            group: {value: estimate(cell, human_groups.get(group, {}).get(value)) for value, cell in cells.items()}
+            group: {
+                value: estimated(cell, published_human=human_groups.get(group, {}).get(value))
+                for value, cell in cells.items()
+            }
             for group, cells in grouped(scores).items()
         },
-        templates=_by_template(headline),
+        templates=_by_template(headline, estimated),
         roles=_roles([asked for _, asked in headline]),
         labels=_labels(pairs),
         all_correct=mean(score.all_correct for score, _ in repeated),
@@ -150,6 +168,10 @@ def summarise(
         seconds={name: round(value, 3) for name, value in seconds.items()},
         notes=notes,
         date=datetime.now(UTC).isoformat(timespec="seconds"),
+        source=settings["items"]
+        if len(job.items) == len(job.benchmark.items)
+        else items_fingerprint(job.benchmark.items),
+        wording=job.wording,
         settings=settings,
         backend=identity,
         parameters=list(
@@ -173,14 +195,16 @@ def _serving_notes(job: Job, records: Sequence[Record], usage: Usage) -> Iterato
         yield "No reply shows any reasoning, so the server may have ignored --reasoning-effort."
 
 
-def _by_template(headline: Sequence[tuple[ItemScore, Sequence[Asked]]]) -> dict[str, Estimate]:
+def _by_template(
+    headline: Sequence[tuple[ItemScore, Sequence[Asked]]], estimated: Callable[[Sequence[ItemScore]], Estimate]
+) -> dict[str, Estimate]:
     if not headline or len({request.template for request, _ in headline[0][1]}) == 1:
         return {}
     scores: defaultdict[str, list[ItemScore]] = defaultdict(list)
     for score, asked in headline:
         for template, pairs in groupby(asked, lambda pair: pair[0].template):
             scores[template].append(replace(score, score=mean(credit(*pair) for pair in pairs) or 0.0))
-    return {template: estimate(items) for template, items in scores.items()}
+    return {template: estimated(items) for template, items in scores.items()}
 
 
 def _roles(by_item: Sequence[Sequence[Asked]]) -> dict[str, float]:

@@ -37,9 +37,20 @@ def mean_interval(scores: Sequence[float], units: Sequence[str]) -> tuple[float,
     worst = fsum(len(cluster) ** 2 for cluster in clusters) / n  # every cluster all right or all wrong
     if mean in (0, 1):
         return mean, wilson(mean, n / worst)
-    observed = fsum((fsum(cluster) - mean * len(cluster)) ** 2 for cluster in clusters) / (n * mean * (1 - mean))
-    # A few equal scores do not prove that all would be equal, so lean towards the worst case. Near 0 or 1 the
-    # observed spread rests on the few clusters that go the other way, so it counts for less.
-    evidence = len(clusters) * 4 * mean * (1 - mean)
+    # A large cluster pulls the mean towards itself, which hides its deviation. With equal sizes this factor is 1.
+    unhiding = [(1 - 1 / len(clusters)) / (1 - len(cluster) / n) if len(cluster) < n else 0 for cluster in clusters]
+    squares = (factor * (fsum(c) - mean * len(c)) ** 2 for factor, c in zip(unhiding, clusters, strict=True))
+    observed = min(fsum(squares) / (n * mean * (1 - mean)), worst)
+    # A few equal scores do not prove that all would be equal, so lean towards the worst case. The observed spread
+    # counts for less where it rests on a few clusters: the largest, or near 0 or 1 those that go the other way.
+    evidence = weighty_clusters([len(cluster) for cluster in clusters]) * 4 * mean * (1 - mean)
     design_effect = (evidence * observed + PRIOR_UNITS * worst) / (evidence + PRIOR_UNITS)
     return mean, wilson(mean, n / design_effect)
+
+
+def weighty_clusters(sizes: Sequence[float]) -> float:
+    """How many clusters an estimate of variance really rests on: all of them if they are of one size."""
+    for_the_mean = fsum(sizes) ** 2 / fsum(size**2 for size in sizes)
+    # Variance leans harder still on the largest. Simulation shows that this matters only where they are very few.
+    dominant = fsum(size**2 for size in sizes) ** 2 / fsum(size**4 for size in sizes)
+    return min(for_the_mean, dominant * max(dominant / 3, 1))

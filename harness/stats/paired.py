@@ -1,7 +1,9 @@
 """Is the gap between two models on the same items real?"""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +25,7 @@ class Difference:
     mean: float
     ci: Interval | None  # None with fewer than two clusters
     p: float | None
-    detectable: float | None = None  # the true gap that this test would find four times in five
+    detectable: float | None = None  # the true gap that this test would find four times in five, if any
 
 
 class _Tests(NamedTuple):
@@ -40,17 +42,36 @@ def paired_difference(first: Sequence[float], second: Sequence[float], units: Se
     if len(sizes) < 2:
         return Difference(len(units), float(gaps.sum()) / len(units), None, None)
     mean, half, p, detectable = (float(column[0]) for column in _test(gaps, sizes))
-    return Difference(len(units), mean, (mean - half, mean + half), p, detectable)
+    return Difference(
+        len(units), mean, (mean - half, mean + half), p, detectable if len(sizes) >= ENOUGH_DIFFERING else None
+    )
 
 
 def rank_ranges(scores: Sequence[Sequence[float]], units: Sequence[str]) -> list[tuple[int, int]]:
-    """Each model's best and worst rank: below all that beat it in the paired test, and above all that it beats."""
-    totals, sizes = _cluster_totals(scores, units)
-    leads = np.zeros((len(scores), len(scores)))
-    for model in range(len(scores) - 1 if len(sizes) > 1 else 0):
-        tests = _test(totals[model] - totals[model + 1 :], sizes)
-        leads[model, model + 1 :] = np.sign(tests.mean) * (tests.p < ALPHA)
-    return [(1 + int((row < 0).sum()), len(scores) - int((row > 0).sum())) for row in leads - leads.T]
+    """Each model's best and worst rank: below all that beat it in the paired test, and above all that it beats.
+
+    Holm's correction covers every pair, so all the ranges hold at once. NaN marks an item that a model did not score.
+    """
+    table, clusters = np.array(scores, dtype=float), np.unique(units, return_inverse=True)[1]
+    teams: defaultdict[bytes, list[int]] = defaultdict(list)  # models that scored the same items
+    for model, row in enumerate(table):
+        teams[np.isnan(row).tobytes()].append(model)
+    pairs: list[tuple[int, int]] = []
+    p_values: list[float | None] = []
+    for ours, theirs in combinations_with_replacement(teams.values(), 2):
+        shared = ~np.isnan(table[ours[0]] + table[theirs[0]])
+        numbers = np.unique(clusters[shared], return_inverse=True)[1]
+        if len(sizes := np.bincount(numbers).astype(float)) < 2:
+            continue
+        totals = np.array([np.bincount(numbers, table[model, shared]) for model in theirs])
+        for place, model in enumerate(ours):
+            start = place + 1 if ours is theirs else 0
+            tests = _test(np.bincount(numbers, table[model, shared]) - totals[start:], sizes)
+            pairs += [(model, b) if gap > 0 else (b, model) for b, gap in zip(theirs[start:], tests.mean, strict=True)]
+            p_values += tests.p.tolist()
+    real = [pair for pair, p in zip(pairs, holm(p_values), strict=True) if p is not None and p < ALPHA]
+    wins, losses = Counter(winner for winner, _ in real), Counter(loser for _, loser in real)
+    return [(1 + losses[model], len(table) - wins[model]) for model in range(len(table))]
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:

@@ -51,6 +51,6 @@ def _effects(
     correction = len(names) / (len(names) - 1) * (len(cells) - 1) / (len(cells) - len(slopes))
     halves = stdtrit(len(names) - 1, 0.975) * np.sqrt(correction * (by_game**2).sum(axis=1))
     return [
-        (slope, (slope - half, slope + half))
+        (slope, (max(slope - half, -1.0), min(slope + half, 1.0)))
         for slope, half in zip(slopes[1:].tolist(), halves[1:].tolist(), strict=True)
     ]

@@ -1,5 +1,6 @@
 """The backend for `--model openai:NAME`."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -11,13 +12,14 @@ from harness.backends.api.cropping import CropCheck, is_round
 from harness.backends.api.endpoint import Endpoint
 from harness.backends.api.exchange import Exchange, Service
 from harness.backends.api.money import Budget, Prices, find_prices
-from harness.core.errors import InputError
+from harness.core.errors import InputError, Unsuited
 from harness.core.fingerprints import request_key, sample_key, with_revision
 from harness.core.hashing import digest, short_digest
+from harness.core.items import Benchmark
 from harness.core.records import Record
 from harness.core.replies import Outcome
 from harness.core.requests import Job, LabelScores, Message, Request, Show, Wants, Writing, rough_tokens
-from harness.core.settings import ModelSettings, Scoring
+from harness.core.settings import ModelSettings, Scoring, Settings
 
 if TYPE_CHECKING:
     from harness.backends.api.session import Session
@@ -56,6 +58,12 @@ class ApiBackend:
             raise InputError(
                 "Anthropic's server ignores --reasoning-effort. In its place, set `thinking` with --extra-body."
             )
+        for labels in {request.labels for request in job.requests} if isinstance(job.wants, LabelScores) else ():
+            if any(not re.fullmatch(r"\w+", a) or (a != b and a.startswith(b)) for a in labels for b in labels):
+                raise Unsuited(
+                    f"A server scores one token, which cannot tell {', '.join(map(repr, labels))} apart. "
+                    "Use --scoring generate, or a prompt with {options}."
+                )
         parameters = self._parameters(job, job.wants)
         identity = {
             "endpoint": self.endpoint.identity,
@@ -65,6 +73,9 @@ class ApiBackend:
             "seed": job.settings.seed if parameters["temperature"] else None,
         }
         return with_revision(identity, REVISION)
+
+    def chats(self, benchmark: Benchmark, settings: Settings) -> bool:
+        return settings.chat_template != "off"
 
     def load(self) -> None:
         _ = self._session

@@ -8,6 +8,7 @@ from typing import Any
 from harness.backends.thinking import split_reasoning
 from harness.core.errors import HarnessError
 from harness.core.replies import Failure, Outcome, Scores, Text, Usage
+from harness.core.requests import LabelScores
 
 _SENTINEL = -9999.0  # OpenAI's "not among the top tokens"
 _MOST_TOKENS = 10**9
@@ -122,8 +123,7 @@ def _top_tokens(choice: dict[str, Any]) -> list[tuple[str, float]]:
 def _label_logprobs(top: Sequence[tuple[str, float]], labels: Sequence[str]) -> list[float | None]:
     """The server's tokenizer is out of sight, so "A" and " A" add up, as do "yes" and "Yes"."""
     found = []
-    for label in labels:
-        forms = {label, label.capitalize(), label.upper()}
+    for forms in LabelScores().spellings(labels):
         total = fsum(exp(value) for token, value in top if token.strip(" \n▁Ġ") in forms)
         found.append(log(total) if total else None)
     return found

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
-from harness.backends.local.kernels import onednn_attention, suits_onednn
+from harness.backends.local.kernels import onednn_attention, onednn_attention_works, suits_onednn
 from harness.backends.local.tree import Layout, Slots
 
 _NAME = "prefix_tree"
@@ -37,7 +37,7 @@ class Layer:
         if self.softcap:
             scores = torch.tanh(query @ key.mT * scale / self.softcap) * self.softcap + mask
             return scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value
-        if mask.shape[2:].numel() >= _LARGE_BLOCK and suits_onednn(query):
+        if mask.shape[2:].numel() >= _LARGE_BLOCK and suits_onednn(query) and onednn_attention_works():
             heads = [
                 onednn_attention(query[block, head] * scale, key[block, head], value[block, head], mask[block, 0])
                 for block, head in np.ndindex(query.shape[:2])

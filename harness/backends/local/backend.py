@@ -3,6 +3,7 @@
 import gc
 import logging
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,21 +12,25 @@ from functools import cached_property, partial
 from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from harness.backends.local.chat import THINK, default_template
 from harness.backends.local.checkpoint import Checkpoint
-from harness.backends.local.encoding import THINK, Encoder, Query
+from harness.backends.local.controls import LOOKS_LIKE_ONE
+from harness.backends.local.encoding import Encoder, Query, Question
 from harness.backends.thinking import split_reasoning
 from harness.core.errors import NOT_A_NUMBER, InputError
 from harness.core.fingerprints import with_revision
+from harness.core.items import Benchmark
 from harness.core.replies import Failure, Outcome, Scores, Text
 from harness.core.requests import Job, LabelScores, Message, Request, Show, Wants, Writing
-from harness.core.settings import ModelSettings, Scoring
+from harness.core.settings import ModelSettings, Scoring, Settings
 
 if TYPE_CHECKING:
     from harness.backends.local.engine import Engine
 
 log = logging.getLogger(__name__)
 
-REVISION = 1  # raise it when a fix changes the answers, or stored ones outlive the fix
+REVISION = 2  # raise it when a fix changes the answers, or stored ones outlive the fix
+_READS_PARTS = re.compile(r"\.(?:type|text)\b|\[['\"](?:type|text)['\"]\]")  # a template that may want content in parts
 _WINDOW = 4096  # requests tokenised at a time, which bounds memory
 _FIRST_WINDOW = 512  # small, because nothing runs until it is ready
 T = TypeVar("T")
@@ -55,9 +60,13 @@ class LocalBackend:
         match job.wants:
             case LabelScores(bare):
                 identity["bare_labels"] = bare
+                if any(
+                    len(forms) > 1 for own in {r.labels for r in job.requests} for forms in job.wants.spellings(own)
+                ):
+                    identity["either_case"] = True
             case Writing():
                 identity |= self._decoding(job, job.wants)
-        return with_revision(identity, REVISION)
+        return with_revision(identity, self._revision(job))
 
     def preview(self, job: Job) -> str:
         encoder, messages = self._encoder(job), job.requests[0].messages
@@ -91,27 +100,30 @@ class LocalBackend:
         match wants:
             case Writing():
                 return (self._generate(self._decoding(job, wants), encoder, batch) for batch in batches)
-            case LabelScores(bare):
+            case LabelScores():
                 if encoder.chat and self._opens_thinking(encoder, job.requests[0].messages):
-                    encoder.skip_thinking()
-                return (self._score(*batch) for batch in _one_ahead(partial(_encode, encoder, bare), batches))
+                    encoder.chat.skip_thinking()
+                return (self._score(batch) for batch in _one_ahead(partial(_encode, encoder, wants), batches))
 
-    def _score(
-        self, texts: Sequence[str], endings: Sequence[Sequence[str]], queries: Sequence[Query]
-    ) -> Iterator[tuple[int, Outcome]]:
-        fitting = []
-        for index, query in enumerate(queries):
-            if self._fits(query):
+    def _score(self, questions: Sequence[Question]) -> Iterator[tuple[int, Outcome]]:
+        fitting, path = [], self.engine.path
+        for index, question in enumerate(questions):
+            if self._fits(question.query):
                 fitting.append(index)
             else:
-                yield index, Failure("too_long", prompt=texts[index])
-        for place, logprobs in self.engine.logprobs([queries[index] for index in fitting]):
+                yield index, Failure("too_long", prompt=question.text)
+        for place, logprobs in self.engine.logprobs([questions[index].query for index in fitting]):
             index = fitting[place]
-            if any(map(math.isnan, logprobs)):
-                yield index, Failure("failed", NOT_A_NUMBER, prompt=texts[index])
-            else:
-                finite = [value if math.isfinite(value) else None for value in logprobs]
-                yield index, Scores(finite, endings[index], prompt=texts[index])
+            text, labels = questions[index].text, questions[index].labels
+            if any(math.isnan(value) or value == math.inf for value in logprobs):
+                yield index, Failure("failed", NOT_A_NUMBER, prompt=text)
+                continue
+            scored = zip(labels.strings, logprobs, strict=True)
+            spellings = None if labels.is_plain else {string: value for string, value in scored if value > -math.inf}
+            yield (
+                index,
+                Scores(labels.logprobs(logprobs), labels.continuations, spellings, prompt=text, parameters=path),
+            )
 
     def _generate(
         self, settings: Mapping[str, Any], encoder: Encoder, requests: Sequence[Request]
@@ -127,6 +139,7 @@ class LocalBackend:
             if isinstance(reply, Text):
                 reasoning, text = split_reasoning(reply.text or "", texts[index])
                 reply = replace(reply, text=text, reasoning=reasoning, cut_off=reply.cut_off or text is None)
+                reply = replace(reply, parameters={**(reply.parameters or {}), **self.engine.path})
             yield index, replace(reply, prompt=texts[index])
 
     def _fits(self, query: Query) -> bool:
@@ -137,11 +150,36 @@ class LocalBackend:
         """Some templates leave it to the model to open its thinking block, so ask the model."""
         if THINK not in self.tokenizer.get_added_vocab():
             return False
-        (query,) = encoder.queries([encoder.text_before_label(messages)], [(THINK,)], bare=False)
+        query = encoder.questions([encoder.text_before_label(messages)], [((THINK,),)], bare=False)[0].query
         return self._fits(query) and next(self.engine.logprobs([query]))[1][0] > math.log(0.5)
 
     def _encoder(self, job: Job) -> Encoder:
-        return Encoder(self.tokenizer, chat=self._uses_chat(job), encoder_decoder=self.encoder_decoder)
+        template = ""
+        if job.settings.chat_template == "on" or (job.settings.chat_template == "auto" and job.benchmark.chat):
+            template = default_template(self.tokenizer.chat_template) or self.chat_template
+        if template and not self.chat_template:
+            raise InputError(
+                f"{self.name} has a chat template that none of its usual files hold. Save it as chat_template.jinja "
+                "in the model's folder, or use --chat-template off."
+            )
+        own = "".join(f"{t.instruction}{t.shots_instruction}{t.question}" for t in job.templates)
+        return Encoder(self.tokenizer, template, encoder_decoder=self.encoder_decoder, own_template=own)
+
+    def _revision(self, job: Job) -> int:
+        """Only the jobs whose answers a fix can have changed lose their stored ones."""
+        labels = {request.labels for request in job.requests} if isinstance(job.wants, LabelScores) else set()
+        items = (*job.items, *job.benchmark.shot_pool)
+        texts = (
+            text
+            for i in items
+            for text in (i.context, i.utterance, i.speaker, *i.extra.values(), *(o.text for o in i.options))
+        )
+        changed_in_2 = (
+            any(a != b and b.startswith(a) for own in labels for a in own for b in own)
+            or (self._uses_chat(job) and _READS_PARTS.search(self.chat_template))
+            or LOOKS_LIKE_ONE.search("\n".join(texts))
+        )
+        return REVISION if changed_in_2 else 1
 
     def _decoding(self, job: Job, wants: Writing) -> dict[str, Any]:
         thinks = self._uses_chat(job) and any(word in self.chat_template for word in ("think", "THINK", "analysis"))
@@ -150,18 +188,19 @@ class LocalBackend:
         return {"max_tokens": wants.max_tokens or usual, "temperature": wants.temperature, "seed": seed}
 
     def _uses_chat(self, job: Job) -> bool:
-        wanted = job.settings.chat_template
+        return self.chats(job.benchmark, job.settings)
+
+    def chats(self, benchmark: Benchmark, settings: Settings) -> bool:
+        wanted = settings.chat_template
         if wanted == "on" and not self.chat_template:
             raise InputError(f"{self.name} has no chat template. Leave out --chat-template on.")
-        return wanted == "on" or (wanted == "auto" and job.benchmark.chat and bool(self.chat_template))
+        return wanted == "on" or (wanted == "auto" and benchmark.chat and bool(self.chat_template))
 
 
-def _encode(
-    encoder: Encoder, bare: bool, requests: Sequence[Request]
-) -> tuple[list[str], list[tuple[str, ...]], list[Query]]:
+def _encode(encoder: Encoder, wants: LabelScores, requests: Sequence[Request]) -> list[Question]:
     texts = [encoder.text_before_label(request.messages) for request in requests]
-    endings = [encoder.continuations(text, r.labels, bare) for text, r in zip(texts, requests, strict=True)]
-    return texts, endings, encoder.queries(texts, endings, bare)
+    spellings = {labels: tuple(wants.spellings(labels)) for labels in {request.labels for request in requests}}
+    return encoder.questions(texts, [spellings[request.labels] for request in requests], wants.bare)
 
 
 def _one_ahead(prepare: Callable[[T], U], inputs: Iterable[T]) -> Iterator[U]:
@@ -175,11 +214,15 @@ class CheckpointBackend(LocalBackend):
     def __init__(self, name: str, settings: ModelSettings) -> None:
         self.settings = settings
         self.checkpoint = Checkpoint(name)
-        self.name, self.chat_template = self.checkpoint.name, self.checkpoint.chat_template
+        self.name = self.checkpoint.name
         self.encoder_decoder = bool(self.checkpoint.config.get("is_encoder_decoder"))
         from harness.backends.local import loading
 
         self.device = loading.choose_device(settings.device)
+
+    @property
+    def chat_template(self) -> str:  # type: ignore[override]
+        return self.checkpoint.chat_template
 
     @cached_property
     def dtype(self) -> str:

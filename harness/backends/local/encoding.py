@@ -1,25 +1,24 @@
 """Prompts and labels -> the exact text and tokens that the model sees."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.core.errors import InputError, Unsuited, first_line
+from harness.backends.local.chat import Chat
+from harness.backends.local.controls import ControlTokens
+from harness.backends.local.labels import SpeltLabels
+from harness.core.errors import Unsuited
 from harness.core.requests import Message, plain_text
 from harness.prompts.rendering import separator_after
 
 Tokens = NDArray[np.int32]
 Labels = tuple[tuple[int, ...], ...]
+Spellings = tuple[tuple[str, ...], ...]  # for each label, the forms that count as it
 
-THINK, END_THINK = "<think>", "</think>"
-_NO_THINKING = {"enable_thinking": False, "thinking": False}
-_PINNED_DATE = datetime(2025, 1, 1)
 _TAIL_CHARACTERS, _TAIL_OVERLAP = 40, 4
 _MOST_UNWRITABLE = 0.1
 
@@ -32,52 +31,53 @@ class Query:
     labels: Labels
 
 
-def _pin_date(template: str) -> str:
-    """Some templates print today's date, which would change the scores from one day to the next."""
-    return re.sub(
-        r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""", lambda call: repr(_PINNED_DATE.strftime(call[2])), template
-    )
+@dataclass(frozen=True, slots=True)
+class Question:
+    text: str
+    query: Query
+    labels: SpeltLabels
+
+
+@dataclass(frozen=True, slots=True)
+class _Ending:
+    text: list[int]
+    merged: int  # how many of the text's last tokens merge with a label
+    labels: SpeltLabels
 
 
 class Encoder:
-    def __init__(self, tokenizer: Any, *, chat: bool, encoder_decoder: bool) -> None:
-        self.tokenizer, self.chat, self.encoder_decoder = tokenizer, chat, encoder_decoder
-        self.template = _pin_date(tokenizer.get_chat_template()) if chat else None
-        self.before, self.after = ([], []) if chat else self._special_tokens()
-        self.answer_start, self.separator = self._answer_start() if chat else ("", "")
-        self._endings: dict[tuple[str, tuple[str, ...]], tuple[list[int], int, Labels]] = {}
+    def __init__(self, tokenizer: Any, chat_template: str, *, encoder_decoder: bool, own_template: str = "") -> None:
+        """With no chat template, prompts are plain, and `own_template` may write a chat format by hand."""
+        self.tokenizer, self.encoder_decoder = tokenizer, encoder_decoder
+        self.chat = Chat(tokenizer, chat_template) if chat_template else None
+        self.controls = ControlTokens(tokenizer, "" if self.chat else own_template)
+        self.before, self.after = ([], []) if self.chat else self._special_tokens()
+        self._endings: dict[tuple[str, Spellings], _Ending] = {}
 
     def text_to_continue(self, messages: Sequence[Message]) -> str:
-        return self._chat(messages) if self.chat else plain_text(messages)
+        return self.controls.rendered(self.chat.render if self.chat else plain_text, messages)
 
     def text_before_label(self, messages: Sequence[Message]) -> str:
-        """With thinking switched off or closed, so that the very next token is the answer."""
-        return self._chat(messages, **_NO_THINKING) + self.answer_start if self.chat else plain_text(messages)
-
-    def skip_thinking(self) -> None:
-        """For a model that opens a thinking block by itself."""
-        self.answer_start += f"{THINK}\n\n{END_THINK}\n\n"
-
-    def continuations(self, text: str, labels: Sequence[str], bare: bool) -> tuple[str, ...]:
-        separator = "" if bare or self.encoder_decoder else self.separator if self.chat else separator_after(text)
-        return tuple(separator + label for label in labels)
+        return self.controls.rendered(self.chat.before_label if self.chat else plain_text, messages)
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
-        return [self._framed(ids) for ids in self._ids(texts)]
+        return [self._framed(ids) for ids in self._prompt_ids(texts)]
 
-    def queries(self, texts: Sequence[str], continuations: Sequence[tuple[str, ...]], bare: bool) -> list[Query]:
-        queries = []
-        for text, ids, endings in zip(texts, self._ids(texts), continuations, strict=True):
+    def questions(self, texts: Sequence[str], spellings: Sequence[Spellings], bare: bool) -> list[Question]:
+        questions = []
+        for text, ids, forms in zip(texts, self._prompt_ids(texts), spellings, strict=True):
             if bare or self.encoder_decoder:
-                dropped, labels = self._ending("", endings)[1:]
+                ending = self._ending("", "", forms)
             else:
+                separator = self.chat.separator if self.chat else separator_after(text)
                 # Only the end of a prompt can merge with a label, and most prompts end alike.
-                tail, dropped, labels = self._ending(text[-_TAIL_CHARACTERS:], endings)
-                overlap = dropped + _TAIL_OVERLAP
-                if ids[-overlap:] != tail[-overlap:]:
-                    _, dropped, labels = self._ending(text, endings)
-            queries.append(Query(self._framed(ids[: len(ids) - dropped]), labels))
-        return queries
+                ending = self._ending(text[-_TAIL_CHARACTERS:], separator, forms)
+                overlap = ending.merged + _TAIL_OVERLAP
+                if ids[-overlap:] != ending.text[-overlap:]:
+                    ending = self._ending(text, separator, forms)
+            query = Query(self._framed(ids[: len(ids) - ending.merged]), ending.labels.tokens)
+            questions.append(Question(text, query, ending.labels))
+        return questions
 
     def check_writable(self, texts: Sequence[str]) -> None:
         """A model that sees <unk> in place of the words would get a chance-level score that means nothing."""
@@ -93,6 +93,9 @@ class Encoder:
                     f"{''.join(missing[:5])!r} become unknown tokens. Choose a model that covers it."
                 )
 
+    def _prompt_ids(self, texts: Sequence[str]) -> list[list[int]]:
+        return [self.controls.encode(text) or ids for text, ids in zip(texts, self._ids(texts), strict=True)]
+
     def _ids(self, texts: Sequence[str]) -> list[list[int]]:
         options = {"return_attention_mask": False, "return_token_type_ids": False, "verbose": False}
         return list(self.tokenizer(list(texts), add_special_tokens=False, **options)["input_ids"]) if texts else []
@@ -101,48 +104,28 @@ class Encoder:
         before = [] if ids[: len(self.before)] == self.before else self.before
         return np.array(before + ids + self.after, dtype=np.int32)
 
-    def _ending(self, text: str, continuations: tuple[str, ...]) -> tuple[list[int], int, Labels]:
-        """The text's tokens, how many of them merge with a label, and each label's tokens from there on."""
-        if (text, continuations) not in self._endings:
-            alone, *joined = self._ids([text, *(text + continuation for continuation in continuations)])
+    def _ending(self, text: str, separator: str, spellings: Spellings) -> _Ending:
+        if (text, spellings) not in self._endings:
+            forms = [(label, separator + form) for label, own in enumerate(spellings) for form in own]
+            alone, *joined = self._ids([text, *(text + form for _, form in forms)])
             shared = len(commonprefix([alone, *joined]))
-            labels = tuple(tuple(ids[shared:]) for ids in joined)
-            if len(set(labels)) < len(labels) or any(not ids or self.tokenizer.unk_token_id in ids for ids in labels):
+            scored: dict[tuple[int, ...], tuple[int, str]] = {}  # a tokenizer may write two cases alike
+            for form, ids in zip(forms, joined, strict=True):
+                if ids[shared:] and self.tokenizer.unk_token_id not in ids[shared:]:
+                    scored.setdefault(tuple(ids[shared:]), form)
+            owners, strings = zip(*scored.values(), strict=True) if scored else ((), ())
+            continuations = tuple(separator + own[0] for own in spellings)
+            if len(set(owners)) < len(spellings):
                 raise Unsuited(
                     f"This model's tokenizer cannot write the labels {', '.join(map(repr, continuations))}. "
                     "Choose a model that covers the task's language."
                 )
-            self._endings[text, continuations] = alone, len(alone) - shared, labels
-        return self._endings[text, continuations]
+            labels = SpeltLabels(continuations, strings, tuple(scored), owners)
+            self._endings[text, spellings] = _Ending(alone, len(alone) - shared, labels)
+        return self._endings[text, spellings]
 
     def _special_tokens(self) -> tuple[list[int], list[int]]:
         """What the tokenizer puts around a text. A causal model must not see an end token before its answer."""
         (bare,), framed = self._ids(["a"]), self.tokenizer("a")["input_ids"]
         start = next((at for at in range(len(framed)) if framed[at : at + len(bare)] == bare), 0)
         return framed[:start], framed[start + len(bare) :] if self.encoder_decoder else []
-
-    def _chat(self, messages: Sequence[Message], **switches: bool) -> str:
-        try:
-            text = self.tokenizer.apply_chat_template(
-                list(messages),
-                tokenize=False,
-                add_generation_prompt=messages[-1]["role"] != "assistant",
-                chat_template=self.template,
-                **switches,
-            )
-        except Exception as error:
-            raise InputError(
-                f"The model's chat template failed: {first_line(error)} Try --chat-template off."
-            ) from error
-        return str(text)
-
-    def _answer_start(self) -> tuple[str, str]:
-        """What the template writes between the generation prompt and an answer: text, then perhaps a space."""
-        marker = "ANSWER-MARKER"
-        question = Message(role="user", content="?")
-        asked = self._chat([question], **_NO_THINKING)
-        if asked.rstrip().endswith(THINK):
-            return f"\n{END_THINK}\n\n", ""
-        answered = self._chat([question, Message(role="assistant", content=marker)], **_NO_THINKING)
-        gap = answered[len(asked) : answered.index(marker)] if answered.startswith(asked) and marker in answered else ""
-        return gap.rstrip(" "), " " if gap.endswith(" ") else ""

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from harness.backends.local.encoding import Query, Tokens
+from harness.backends.local.kernels import kernels_for, onednn_attention_works, suits_onednn, together
 from harness.backends.local.loading import is_out_of_memory
 from harness.backends.local.passes import TREE_MODEL_TYPES, PaddedPasses, PlainPasses, TreePasses
 from harness.backends.local.tree import Branch
@@ -40,7 +41,10 @@ class Engine:
             rope.get("original_max_position_embeddings") if rope.get("rope_type") == "longrope" else None
         )
         self.decoder_start = self._find_decoder_start() if model.config.is_encoder_decoder else None
-        self.passes = self._choose_passes(config.model_type)
+        self.passes, kernels = self._choose_passes(config.model_type)
+        if isinstance(self.passes, TreePasses) and suits_onednn(next(model.parameters())) and onednn_attention_works():
+            kernels.append("oneDNN attention")
+        self.path = {"passes": self.passes.name, "kernels": kernels}  # for the record
 
     def fits(self, length: int) -> bool:
         return self.context_length is None or length <= self.context_length
@@ -123,24 +127,35 @@ class Engine:
         forced = generation.forced_bos_token_id
         return np.array([start] if forced is None else [start, forced], dtype=np.int32)
 
-    def _choose_passes(self, model_type: str) -> PlainPasses:
-        """Take the first kind of pass that agrees with the plain one on a few overlapping sequences."""
-        vocabulary = self.model.get_input_embeddings().weight.shape[0]
+    def _choose_passes(self, model_type: str) -> tuple[PlainPasses, list[str]]:
+        """The fastest kind of pass, and every kernel, that agree with the plain pass on a few overlapping sequences."""
+        model = self.model
+        vocabulary = model.get_input_embeddings().weight.shape[0]
         tokens = np.random.default_rng(0).integers(vocabulary // 8, vocabulary // 2, 24, dtype=np.int32)
         contexts = [tokens[:9], np.r_[tokens[:4], tokens[9:13]], np.r_[tokens[:4], tokens[13:16]], tokens[16:21]]
         branches = [self._branch(context, ()) for context in contexts]
-        plain = PlainPasses(self.model)
-        expected = _probe(plain, branches)
-        packable = model_type in TREE_MODEL_TYPES and self.decoder_start is None
-        for kind in (TreePasses, PaddedPasses) if packable else (PaddedPasses,):
+        expected = _probe(PlainPasses(model, {}), branches)
+
+        def works(passes: PlainPasses, name: str | None) -> bool:
             try:
-                if self.agrees(_probe(passes := kind(self.model), branches), expected, expected - expected.mean(0)):
-                    return passes
+                if self.agrees(_probe(passes, branches), expected, expected - expected.mean(0)):
+                    return True
                 reason = "its scores differ from the model's own"
-            except Exception as error:  # any model may reject our inputs in its own way, and plain passes remain
+            except Exception as error:  # any model or device may reject our inputs in its own way
                 reason = first_line(error)
-            log.info("Not using %s passes, so this will be slower: %s", kind.name, reason)
-        return plain
+            if name:
+                log.info("Not using the %s, so this will be slower: %s", name, reason)
+            return False
+
+        packable = model_type in TREE_MODEL_TYPES and self.decoder_start is None
+        kinds, kernels = (TreePasses, PaddedPasses) if packable else (PaddedPasses,), kernels_for(model)
+        if works(passes := kinds[0](model, together(kernels)), None):
+            return passes, list(kernels)
+        kernels = {name: swaps for name, swaps in kernels.items() if works(PlainPasses(model, swaps), f"{name} kernel")}
+        for kind in kinds:
+            if works(passes := kind(model, together(kernels)), f"{kind.name} passes"):
+                return passes, list(kernels)
+        return PlainPasses(model, together(kernels)), list(kernels)
 
 
 def _probe(passes: PlainPasses, branches: Sequence[Branch]) -> torch.Tensor:

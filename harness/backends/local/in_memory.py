@@ -28,6 +28,8 @@ class InMemoryBackend(LocalBackend):
             raise InputError("A model in memory needs its tokenizer: evaluate(task, model, tokenizer=tokenizer).")
         if (settings.device, settings.dtype) != ("auto", "auto"):
             raise InputError("A model in memory runs where and as it is. Leave out device and dtype.")
+        if type(tokenizer).__name__.startswith("MistralCommon"):
+            raise InputError("This tokenizer has no chat template to apply. Load it with mistral_format=False.")
         self.model, self.tokenizer = model, tokenizer
         self.name = "/".join(Path(model.config.name_or_path).parts[-2:]) or type(model).__name__
         self.chat_template = str(tokenizer.chat_template or "")

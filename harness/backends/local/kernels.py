@@ -1,9 +1,10 @@
 """Faster or more exact forms of a model's layers, swapped in for the length of a forward pass."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -55,23 +56,30 @@ def _is_plain(module: Any, *types: type) -> bool:
     return type(module) in types and type(module.weight) is nn.Parameter and module.weight.is_floating_point()
 
 
-def fast_forwards(model: Any) -> Swaps:
-    forwards: Swaps = {}
+def kernels_for(model: Any) -> dict[str, Swaps]:
+    """Each kernel that applies, by name. Where two replace the same layer, the later one is preferred."""
+    kernels: defaultdict[str, Swaps] = defaultdict(dict)
     for module in model.modules():
         if "forward" in vars(module) and "_old_forward" not in vars(module):
             continue
         if _is_plain(module, nn.Linear, Conv1D) and suits_onednn(module.weight):
-            forwards[module] = partial(_onednn_linear, module)
+            kernels["oneDNN products"][module] = partial(_onednn_linear, module)
         elif type(module).__name__ in _PLAIN_RMS_NORMS and module.weight.is_cuda:
-            forwards[module] = partial(_fused_rms_norm, module)
+            kernels["fused norm"][module] = partial(_fused_rms_norm, module)
         elif type(module) is NewGELUActivation:  # the same formula, in one kernel
-            forwards[module] = partial(nn.functional.gelu, approximate="tanh")
+            kernels["fused GELU"][module] = partial(nn.functional.gelu, approximate="tanh")
         elif type(module).__name__ in _PLAIN_ATTENTION:
-            forwards[sys.modules[type(module).__module__]] = _lean_rotary
+            kernels["lean rotary"][sys.modules[type(module).__module__]] = _lean_rotary
     head = model.get_output_embeddings()
     if _is_plain(head, nn.Linear) and head.weight.dtype != torch.float32:
-        forwards[head] = partial(_float32_head, head)
-    return forwards
+        kernels["float32 head"][head] = partial(_float32_head, head, _product_in_blocks)
+        if head.weight.is_cuda:
+            kernels["fused float32 head"][head] = partial(_float32_head, head, _fused_product)
+    return dict(kernels)
+
+
+def together(kernels: Mapping[str, Swaps]) -> Swaps:
+    return {owner: function for swaps in kernels.values() for owner, function in swaps.items()}
 
 
 def suits_onednn(weight: Tensor) -> bool:
@@ -95,6 +103,19 @@ def onednn_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) ->
     return output
 
 
+@cache
+def onednn_attention_works() -> bool:
+    """It runs on large blocks only, which the check of a whole model at load does not reach."""
+    generator = torch.Generator().manual_seed(0)
+    query, key, value = torch.randn(3, 256, 8, generator=generator, dtype=torch.float32, device="cpu")
+    mask = query.new_full((256, 256), -torch.inf).triu(1)
+    try:
+        found = onednn_attention(query, key, value, mask)
+    except Exception:  # a private operator may go missing or change in any way
+        return False
+    return torch.allclose(found, (query @ key.T + mask).softmax(-1) @ value, atol=1e-4)
+
+
 def _fused_rms_norm(module: Any, states: Tensor) -> Tensor:
     """One GPU kernel in place of seven."""
     return nn.functional.rms_norm(states, module.weight.shape, module.weight, module.variance_epsilon)
@@ -114,14 +135,19 @@ def _lean_rotary(query: Tensor, key: Tensor, cos: Tensor, sin: Tensor) -> tuple[
     return rotate(query), rotate(key)
 
 
-def _float32_head(head: nn.Linear, states: Tensor) -> Tensor:
+def _float32_head(head: nn.Linear, product: Forward, states: Tensor) -> Tensor:
     """Half-precision logits are so coarse that labels tie or swap."""
-    flat = states.flatten(0, -2)
-    if flat.is_cuda:
-        logits = torch.mm(flat.to(head.weight.dtype), head.weight.T, out_dtype=torch.float32)
-    else:
-        logits = torch.cat([flat.float() @ rows.float().T for rows in head.weight.split(_HEAD_ROWS)], dim=1)
+    logits = product(states.flatten(0, -2), head.weight)
     return (logits if head.bias is None else logits + head.bias).reshape(*states.shape[:-1], -1)
+
+
+def _product_in_blocks(states: Tensor, weight: Tensor) -> Tensor:
+    return torch.cat([states.float() @ rows.float().T for rows in weight.split(_HEAD_ROWS)], dim=1)
+
+
+def _fused_product(states: Tensor, weight: Tensor) -> Tensor:
+    """Older GPUs, such as the T4 and V100, lack this."""
+    return torch.mm(states.to(weight.dtype), weight.T, out_dtype=torch.float32)
 
 
 def only_at(module: nn.Module, rows: Tensor) -> Swaps:

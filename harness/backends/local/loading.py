@@ -40,7 +40,7 @@ def choose_dtype(wanted: str, checkpoint: Checkpoint, device: torch.device) -> s
 
 
 def _size_in(checkpoint: Checkpoint, dtype: str) -> float:
-    return float(checkpoint.weight_bytes * getattr(torch, dtype).itemsize / getattr(torch, checkpoint.dtype).itemsize)
+    return float(checkpoint.parameters * getattr(torch, dtype).itemsize)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -88,7 +88,8 @@ def load_tokenizer(checkpoint: Checkpoint, trust_remote_code: bool) -> Any:
     from transformers import AutoTokenizer
 
     with _loading(checkpoint, trust_remote_code) as arguments:
-        return AutoTokenizer.from_pretrained(checkpoint.source, **arguments)
+        # With mistral-common installed, Mistral's models would get a tokenizer that cannot apply a chat template.
+        return AutoTokenizer.from_pretrained(checkpoint.source, mistral_format=False, **arguments)
 
 
 def _placement(checkpoint: Checkpoint, device: torch.device, dtype: str) -> torch.device | str:
@@ -99,15 +100,29 @@ def _placement(checkpoint: Checkpoint, device: torch.device, dtype: str) -> torc
     return device if _size_in(checkpoint, dtype) < _USABLE_MEMORY * free else "auto"
 
 
+def _model_class(config: Any) -> Any:
+    import transformers
+
+    if config.is_encoder_decoder:
+        return transformers.AutoModelForSeq2SeqLM
+    # Models that also read images, such as Mistral 3 and Qwen-VL, may have no class for their text alone.
+    kind = type(config)
+    if (
+        kind not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        and kind in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    ):
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
+
+
 def load_model(checkpoint: Checkpoint, device: torch.device, dtype: str, trust_remote_code: bool) -> Any:
-    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
+    from transformers import AutoConfig
 
     with _loading(checkpoint, trust_remote_code) as arguments:
         config = AutoConfig.from_pretrained(checkpoint.source, **arguments)
         if any(name.endswith("ForMaskedLM") for name in config.architectures or ()):
             raise InputError(f"{checkpoint.source} is a masked language model. Use a causal or encoder-decoder one.")
-        kind: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-        model, report = kind.from_pretrained(
+        model, report = _model_class(config).from_pretrained(
             checkpoint.source,
             dtype=getattr(torch, dtype),
             device_map=_placement(checkpoint, device, dtype),

@@ -14,7 +14,7 @@ from torch import Tensor
 from harness.backends.local import attention
 from harness.backends.local.attention import KeysAndValues, Layer, TreeAttention
 from harness.backends.local.encoding import Tokens
-from harness.backends.local.kernels import fast_forwards, only_at, swapped, zero_except_at
+from harness.backends.local.kernels import Swaps, only_at, swapped, zero_except_at
 from harness.backends.local.tree import NO_TOKENS, Branch, Layout, lay_out
 
 # Tokens meet only in attention, which is told about windows and caps, and positions come from position ids.
@@ -36,12 +36,12 @@ def padded(rows: Sequence[Tokens], device: torch.device, *, left: bool = False) 
 
 
 class PlainPasses:
-    """One sequence at a time through the untouched model: the reference, and the last resort."""
+    """One sequence at a time through the model's own forward pass: the last resort, and with no swaps the reference."""
 
     name = "plain"
 
-    def __init__(self, model: Any) -> None:
-        self.model, self.device = model, model.device
+    def __init__(self, model: Any, swaps: Swaps) -> None:
+        self.model, self.device, self.swaps = model, model.device, swaps
 
     def sort_key(self, branch: Branch) -> Any:
         return -len(branch.tokens if branch.source is None else branch.source)
@@ -50,7 +50,11 @@ class PlainPasses:
     def running(self) -> Iterator[None]:
         # The default attention kernel cannot soft-cap.
         capped = getattr(self.model.config.get_text_config(), "attn_logit_softcapping", None)
-        with torch.inference_mode(), attention.implementation(self.model, "eager") if capped else nullcontext():
+        with (
+            torch.inference_mode(),
+            attention.implementation(self.model, "eager") if capped else nullcontext(),
+            swapped(self.swaps),
+        ):
             yield
 
     def logits(self, branches: Sequence[Branch], budget: int) -> tuple[int, Tensor]:
@@ -72,14 +76,9 @@ class PlainPasses:
 class PaddedPasses(PlainPasses):
     name = "padded"
 
-    def __init__(self, model: Any) -> None:
-        super().__init__(model)
-        self.head, self.forwards = model.get_output_embeddings(), fast_forwards(model)
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        with super().running(), swapped(self.forwards):
-            yield
+    def __init__(self, model: Any, swaps: Swaps) -> None:
+        super().__init__(model, swaps)
+        self.head = model.get_output_embeddings()
 
     def logits(self, branches: Sequence[Branch], budget: int) -> tuple[int, Tensor]:
         batch = branches[: max(budget // -self.sort_key(branches[0]), 1)]
@@ -96,8 +95,8 @@ class PaddedPasses(PlainPasses):
 class TreePasses(PaddedPasses):
     name = "tree"
 
-    def __init__(self, model: Any) -> None:
-        super().__init__(model)
+    def __init__(self, model: Any, swaps: Swaps) -> None:
+        super().__init__(model, swaps)
         self.last_mlp = next((m.mlp for m in reversed(list(model.modules())) if hasattr(m, "mlp")), None)
         self.forget()
 

@@ -50,6 +50,15 @@ def run_condition(name: str, sample: Sample, paper_indices: Sequence[str], seed:
     )
 
 
+def on_other_samples(samples: Sequence[Sample], seed: int) -> dict[str, list[float]]:
+    """By procedure, the accuracy on one split of each sample."""
+    selections = [sample.select(sample.splits(seed, repeat)) for repeat, sample in enumerate(samples)]
+    return {
+        NESTED: [float(sample.select_nested(seed, repeat)[0].mean()) for repeat, sample in enumerate(samples)],
+        PAPER: [float(selection.correct[selection.size - 1].mean()) for selection in selections],
+    }
+
+
 def _on_noise(sample: Sample, seed: int, repeat: int) -> Floats:
     """What the paper's procedure reports when there is nothing to find."""
     noise = replace(sample, yes=np.random.default_rng([seed, repeat]).permutation(sample.yes))

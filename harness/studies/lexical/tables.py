@@ -1,6 +1,7 @@
 """The lexical study's tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from statistics import fmean
 
 import numpy as np
 
@@ -39,6 +40,18 @@ def accuracy_table(conditions: Sequence[Condition], notes: Sequence[str]) -> Tab
     columns |= {"95% CI": "interval", "worst to best split": "interval", "published": "percent"}
     trust = "Trust the nested figures. The paper's procedure scores its features on the items that chose them."
     return Table("accuracy", "Lexical features: yes or no", columns, rows, [trust, *verdicts, *notes])
+
+
+def sample_table(conditions: Sequence[Condition], elsewhere: Mapping[str, Mapping[str, Sequence[float]]]) -> Table:
+    rows: list[list[Cell]] = [
+        [condition.name, procedure, condition.correct[procedure].mean(), fmean(others), (min(others), max(others))]
+        for condition in conditions
+        for procedure, others in elsewhere[condition.name].items()
+    ]
+    columns: dict[str, ColumnKind] = {"condition": "text", "procedure": "text", "these items": "percent"}
+    columns |= {"other samples": "percent", "worst to best sample": "interval"}
+    note = "Other samples: balanced ones of the same size, drawn at random from all the items. Each is split once."
+    return Table("samples", "How much the choice of items matters", columns, rows, [note])
 
 
 def ranking_table(condition: Condition, name: str) -> Table:
