@@ -180,7 +180,7 @@ def test_equal_runs_are_rarely_told_apart():
 @pytest.mark.parametrize("runs", [5, 20, 50])
 @pytest.mark.parametrize(("design", "n"), [("pairs, 4 rotations", 96), ("one answer per item", 200)])
 def test_rank_ranges_hold_all_at_once(runs, design, n):
-    share = share_of_wrong_boards(runs, design, n, boards=1000)
+    share = share_of_wrong_boards(runs, design, n, boards=60_000 // runs)
     print(f"\n{runs} equal runs, {design}: {share:.1%} of boards")
     assert share <= 0.05
 

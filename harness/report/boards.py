@@ -149,16 +149,15 @@ def _board(task: str, title: str, entries: Sequence[Entry], group: str | None, c
 
 
 def _run_entries(runs: Sequence[Run]) -> list[Entry]:
-    models = [run for run in runs if not is_baseline(run)]
     by_model: defaultdict[str, list[Run]] = defaultdict(list)
     for run in runs:
         by_model[run.model].append(run)
 
     def variant(run: Run) -> str:
-        own = by_model[run.model]
-        worded = wording(run, own if is_baseline(run) else models)
         # Shots have a column, and a protocol has a board.
-        return ", ".join([*unusual(run, without=("shots", "protocol")), *worded, *apart(run, own)])
+        return ", ".join(
+            [*unusual(run, without=("shots", "protocol")), *wording(run, runs), *apart(run, by_model[run.model])]
+        )
 
     return [
         Entry(

@@ -52,13 +52,15 @@ def unusual(run: Run, *, without: Collection[str] = ()) -> list[str]:
 
 
 def unlike_settings(first: Run, second: Run) -> list[str]:
-    ours, theirs = (asked(run) | {"wording": run.wording} for run in (first, second))
-    return [name.replace("_", " ") for name in ours if ours[name] != theirs[name]]
+    ours, theirs = asked(first), asked(second)
+    unlike = [name.replace("_", " ") for name in ours if ours[name] != theirs[name]]
+    return [*unlike, "wording"] if wording(first, [second]) else unlike
 
 
 def wording(run: Run, beside: Sequence[Run]) -> list[str]:
-    """Worth a mention only beside a run that was worded otherwise."""
-    return [run.wording or "first wording"] if any(other.wording != run.wording for other in beside) else []
+    """Worth a mention only beside a run that was worded otherwise. Baselines read no prompts, so they stand apart."""
+    peers = (other for other in beside if (other.scoring == "baseline") == (run.scoring == "baseline"))
+    return [run.wording or "first wording"] if any(other.wording != run.wording for other in peers) else []
 
 
 def apart(run: Run, beside: Sequence[Run]) -> list[str]:

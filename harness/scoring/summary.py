@@ -171,7 +171,7 @@ def summarise(
         source=settings["items"]
         if len(job.items) == len(job.benchmark.items)
         else items_fingerprint(job.benchmark.items),
-        wording=job.wording,
+        wording=", ".join(filter(None, [job.wording, "either case" * ("either_case" in identity)])),
         settings=settings,
         backend=identity,
         parameters=list(

@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.core.requests import Message
 
-LOOKS_LIKE_ONE = re.compile(r"<[^<>\s]+>|\[/?[A-Za-z_]+\]")
+LOOKS_LIKE_ONE = re.compile(r"<(?:[!-;=?-~]+|｜[^<>\s]+｜)>|\[/?[a-z]?[A-Z_]{2,}\]")
 _BREAK = "\U0010fffd"  # a private-use character
 
 Render = Callable[[Sequence[Message]], str]
