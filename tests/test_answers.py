@@ -131,3 +131,10 @@ def test_initials_are_never_answers(words, cue):
 )
 def test_thinking_is_set_apart(reply, prompt, parts):
     assert split_reasoning(reply, prompt) == parts
+
+
+def test_follow_ups_in_words_and_grades():
+    words = {"I said no.": "no", "No idea.": None, "A piano.": None, "He said yes to lunch.": None}
+    grades = {"I gave it a 4.": "4", "It was 4.7": None, "I said 4/10": None}
+    assert {reply: read_follow_up(reply, ("yes", "no"), ("yes", "no")) for reply in words} == words
+    assert {reply: read_follow_up(reply, "12345", "12345") for reply in grades} == grades

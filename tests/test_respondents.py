@@ -90,3 +90,8 @@ def test_always_saying_false_on_imppres_is_chance(cli):
     assert run.accuracy == run.chance == pytest.approx(0.571, abs=0.001)
     assert run.balanced == pytest.approx(1 / len({item.gold for item in run.scores if not item.control}))
     assert "balanced" in run.tables["accuracy"] and "balanced %" in cli.ok("leaderboard")
+
+
+@pytest.mark.parametrize("style", PLAIN_STYLES + HARD_STYLES)
+def test_and_however_it_words_yes_and_no(score, style, public_data):
+    assert score(knows_all, "api", "george-mamidi", style, limit=4)["accuracy"] == 1

@@ -12,7 +12,7 @@ _CUE = (
     r"(?:(?:the |my )?(?:correct |best |final )?(?:answer|score|antwort)(?: is| ?(?=:))"
     r"|(?:正确|最终)?(?:答案|评分|得分)[是为]?|정답) ?:?\s*"
 )
-_END_OF_THINKING = re.compile(r"[<\[◁]/[^<>\[\]\n]{1,40}[>\]▷]|<\|[^<>\n]{1,40}>")
+_END_OF_THINKING = re.compile(r"[<\[◁]/[^<>\[\]\n]{1,40}[>\]▷]|<\|[^<>\n]{1,40}>|assistantfinal")
 _DENIAL = re.compile(
     r"\b(?:not|never|neither|wrong|incorrect|nicht|falsch)\b|n['’]t|[不错没]|ない|ません|아니|아닙|\?", re.I
 )
@@ -94,9 +94,11 @@ class _Reader:
 
     def in_a_short_sentence(self, text: str) -> str | None:
         named = self._spoken_of(text)
-        if not self.lettered or len(text) > _SHORT or len(named) != 1 or _DENIAL.search(text):
+        if len(text) > _SHORT or len(named) != 1 or _DENIAL.search(text):
             return None
-        return None if re.search(r"(?<![A-Za-z])[A-Za-z][ '’-][a-z]", text.removeprefix("I ")) else named.pop()
+        # Not an article, an idiom such as "no idea", or a part of a longer number. 是 is in too many sentences.
+        apart = rf"(?<![a-z0-9])(?<!\d[.,/]){re.escape(label := named.pop())}(?![a-z0-9]|[ '’-](?-i:[a-z])|[.,/]\d)"
+        return label if label.isascii() and re.search(apart, text, re.IGNORECASE) else None
 
     def _spoken_of(self, text: str) -> set[str]:
         """Errs towards more, which costs only a follow-up: "A man" counts as A."""
