@@ -5,25 +5,29 @@ from harness.core.errors import HarnessError, InputError, unknown
 from harness.core.fingerprints import content_id
 from harness.core.hashing import short_digest
 from harness.core.items import MAXIMS, Benchmark, Item, Option, Role, Task, Template, classes
+from harness.core.phrasebook import Phrasebook
 from harness.core.replies import Reply
 from harness.core.requests import Backend, Job, LabelScores, Message, Request, Writing
 from harness.core.results import Cell, ColumnKind, Interval, ItemScore, Table
 from harness.core.settings import Settings
 from harness.core.version import VERSION as __version__
+from harness.data.cells import Doubtful
 from harness.data.downloads import Download
-from harness.data.tables import Sheet, column_key, missing_columns, read_table, table_in
+from harness.data.tables import NoHeader, Sheet, column_key, missing_columns, read_table, table_in
 from harness.data.text import read_text
 from harness.features.words import bare
-from harness.prompts.templates import load_template
+from harness.prompts.languages import identify_language, known_words, phrasebook
+from harness.prompts.templates import load_template, template_in
 from harness.scoring.classes import confusion_table, f1_table
 from harness.scoring.groups import grouped
 from harness.stats.agreement import correlation
 from harness.stats.intervals import mean_interval
 
 __all__ = [
-    "MAXIMS", "Backend", "Benchmark", "Cell", "ColumnKind", "Download", "HarnessError", "InputError", "Interval",
-    "Item", "ItemScore", "Job", "LabelScores", "Message", "Option", "Reply", "Request", "Role", "Run", "Settings",
-    "Sheet", "Table", "Task", "Template", "Writing", "__version__", "bare", "classes", "column_key", "confusion_table",
-    "content_id", "correlation", "evaluate", "f1_table", "grouped", "load_run", "load_template", "mean_interval",
-    "missing_columns", "read_table", "read_text", "short_digest", "table_in", "unknown",
+    "MAXIMS", "Backend", "Benchmark", "Cell", "ColumnKind", "Doubtful", "Download", "HarnessError", "InputError",
+    "Interval", "Item", "ItemScore", "Job", "LabelScores", "Message", "NoHeader", "Option", "Phrasebook", "Reply",
+    "Request", "Role", "Run", "Settings", "Sheet", "Table", "Task", "Template", "Writing", "__version__", "bare",
+    "classes", "column_key", "confusion_table", "content_id", "correlation", "evaluate", "f1_table", "grouped",
+    "identify_language", "known_words", "load_run", "load_template", "mean_interval", "missing_columns", "phrasebook",
+    "read_table", "read_text", "short_digest", "table_in", "template_in", "unknown",
 ]  # fmt: skip

@@ -123,9 +123,9 @@ def test_a_sample_gets_the_answers_of_the_whole_run(cli):
 
 
 def test_stored_answers_are_dropped_when_other_items_or_the_seed_change(cli):
-    rows = [("context", "utterance", "implicature"), *((f"Q{n}?", "Hm.", "yes") for n in range(10))]
-    assert on_rows(cli, rows, "majority")["accuracy"] == 1
-    assert on_rows(cli, rows + [(f"R{n}?", "Hm.", "no") for n in range(30)], "majority")["accuracy"] == 0.75
+    rows = [("context", "utterance", "implicature"), *((f"Q{n}?", "Hm.", "yes" if n else "no") for n in range(10))]
+    assert on_rows(cli, rows, "majority")["accuracy"] == 0.9
+    assert on_rows(cli, rows + [(f"R{n}?", "Hm.", "no") for n in range(30)], "majority")["accuracy"] == 0.775
     guesses = [[r["prediction"] for r in records_of(on_rows(cli, rows, "random", "--seed", s))] for s in (0, 1)]
     assert guesses[0] != guesses[1]
 

@@ -10,14 +10,15 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 import pytest
+import xlwt
 from conftest import records_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import InputError, Settings
-from harness.data import sources
+from harness.data import cells
 from harness.data.plugins import find_task
-from tasks.custom.reader import load_custom
+from tasks.custom.loading import load_custom
 
 HEADER = ["id", "context", "utterance", "correct", "literal", "distractor1", "maxim"]
 ENGLISH = [
@@ -82,11 +83,19 @@ def test_files_as_people_save_them(tmp_path, rows, encoding, delimiter):
     assert load(tmp_path / "b.csv", saved) == load(tmp_path / "a.csv", delimited([HEADER, *rows]))
 
 
-@pytest.mark.parametrize("kind", ["xlsx", "json", "jsonl", "parquet", "saved", "folder"])
+@pytest.mark.parametrize("kind", ["xlsx", "xls", "ods", "json", "jsonl", "parquet", "saved", "folder"])
 def test_every_format_gives_the_same_items(tmp_path, kind):
     frame, path = pd.DataFrame(ENGLISH, columns=HEADER), tmp_path / f"b.{kind}"
     if kind == "xlsx":
         workbook(path, notes=[["About"]], items=[["Title"], [], HEADER, *ENGLISH])
+    elif kind == "ods":
+        frame.to_excel(path, index=False, startrow=2, engine="odf")
+    elif kind == "xls":
+        sheet = (book := xlwt.Workbook()).add_sheet("items")
+        for number, row in enumerate([HEADER, *ENGLISH]):
+            for column, cell in enumerate(row):
+                sheet.write(number, column, cell)
+        book.save(path)
     elif kind == "parquet":
         frame.to_parquet(path)
     elif kind == "saved":
@@ -113,10 +122,10 @@ def test_class_labels_in_a_dataset_are_read_by_name(tmp_path):
     st.lists(st.text("ab,;\t\"'|\n{}é 是", min_size=1).map(lambda text: f"x{text}y"), min_size=2, max_size=2),
     st.sampled_from(",;\t"),
 )
-def test_any_text_survives_any_delimiter(tmp_path_factory, cells, delimiter):
-    content = delimited([["context", "utterance", "implicature"], [*cells, "yes"]], delimiter)
+def test_any_text_survives_any_delimiter(tmp_path_factory, texts, delimiter):
+    content = delimited([["context", "utterance", "implicature"], [*texts, "yes"]], delimiter)
     (item,) = load(tmp_path_factory.mktemp("t") / "a.csv", content).items
-    assert [item.context, item.utterance] == cells
+    assert [item.context, item.utterance] == texts
 
 
 def test_quotes_in_a_plain_tab_separated_file_are_text(tmp_path):
@@ -129,11 +138,11 @@ def test_yes_and_no_are_read_and_nothing_else_is_guessed(tmp_path):
         "yes": ["Yes", "YES", "yes.", "是", "Yes. He will.", "TRUE"],
         "no": ["no", "No, never", "否", "不是", "0"],
     }
-    cells = [*labels["yes"], *labels["no"], "No idea", "Not sure", "Maybe", "yes or no", "不知道", "None"]
-    rows = [["context", "utterance", "implicature"], *([f"Q{i}?", "A reply.", cell] for i, cell in enumerate(cells))]
-    benchmark = load(tmp_path / "a.csv", delimited(rows))
+    values = [*labels["yes"], *labels["no"], "No idea", "Not sure", "Maybe", "yes or no", "不知道", "None"]
+    rows = [["context", "utterance", "implicature"], *([f"Q{i}?", "A reply.", cell] for i, cell in enumerate(values))]
+    benchmark = load(tmp_path / "a.csv", delimited(rows), skip_bad_rows=True)
     assert [item.groups["label"] for item in benchmark.items] == [["yes"]] * 6 + [["no"]] * 5
-    assert "6 (row 13, 14, 15, 16, 17, 18)" in benchmark.notes[0]
+    assert "6 (row 13, 14, 15, 16, 17, 18)" in benchmark.notes[1]
 
 
 @pytest.mark.parametrize(
@@ -158,7 +167,11 @@ def test_what_is_wrong_is_named_by_row_and_column(cli, tiny, row, message):
     [
         ("a.csv", "", "It is empty"),
         ("a.csv", "context,utterance,implicature\n", "no rows"),
-        ("a.csv", "Question,Reply,implicature\nq,r,yes", "--columns context="),
+        (
+            "a.csv",
+            "Frage,Antwort,implicature\nTea or not?,If you like.,yes",
+            "--columns context=Frage,utterance=Antwort",
+        ),
         ("a.csv", "context,Context,utterance,implicature\nq,q,r,yes", "two columns for context"),
         ("a.csv", 'context,utterance,implicature\nq,"r,yes\nq,r,no\n', "row 2: a quote is not closed"),
         ("a.csv", bytes(range(256)) * 9, "a.csv"),
@@ -180,18 +193,26 @@ def test_unreadable_files(tmp_path, name, content, message):
 def test_ambiguous_workbooks_are_refused(tmp_path):
     with pytest.raises(InputError, match="several tables"):
         load(workbook(tmp_path / "a.xlsx", old=[HEADER, *ENGLISH], new=[HEADER, *CHINESE]))
-    with pytest.raises(InputError, match="Cell C2 holds the spreadsheet error"):
-        load(workbook(tmp_path / "a.xlsx", items=[HEADER, ["1", "c", "#NAME?", "r", "l"]]))
+    with pytest.raises(InputError, match="cell C2 holds the spreadsheet error"):
+        load(workbook(tmp_path / "a.xlsx", items=[HEADER, ["1", "c", "#NAME?", "meant", "said"]]))
 
 
 def test_input_past_the_limits_is_refused(tmp_path, monkeypatch):
     (tmp_path / "huge.csv").touch()
-    os.truncate(tmp_path / "huge.csv", sources.MAX_BYTES + 1)
+    os.truncate(tmp_path / "huge.csv", cells.MAX_BYTES + 1)
     with zipfile.ZipFile(tmp_path / "bomb.xlsx", "w", zipfile.ZIP_DEFLATED) as bomb:
         bomb.writestr("xl/sharedStrings.xml", bytes(30 * 2**20))
-    pd.DataFrame({"context": ["c"] * (sources.MAX_ROWS + 1)}).to_parquet(tmp_path / "long.parquet")
-    (tmp_path / "long.csv").write_text("context,utterance,implicature\n" + "c,u,yes\n" * (sources.MAX_ROWS + 1))
-    for name in ("huge.csv", "bomb.xlsx", "long.parquet", "long.csv"):
+    pd.DataFrame({"context": ["c"] * (cells.MAX_ROWS + 1)}).to_parquet(tmp_path / "long.parquet")
+    (tmp_path / "long.csv").write_text("context,utterance,implicature\n" + "c,u,yes\n" * (cells.MAX_ROWS + 1))
+    pd.DataFrame({"context": ["c"]}).to_excel(tmp_path / "small.ods", engine="odf")
+    with zipfile.ZipFile(tmp_path / "repeats.ods", "w") as repeats:
+        gap = b'<table:table-row table:number-rows-repeated="40000">'
+        gap += b'<table:table-cell table:number-columns-repeated="999"/>'
+        repeats.writestr(
+            "content.xml",
+            zipfile.ZipFile(tmp_path / "small.ods").read("content.xml").replace(b"<table:table-row>", gap),
+        )
+    for name in ("repeats.ods", "huge.csv", "bomb.xlsx", "long.parquet", "long.csv"):
         with pytest.raises(InputError, match="over the limits"):
             load(tmp_path / name)
 
@@ -208,7 +229,7 @@ def test_mapped_columns_and_extra_groups(cli, tiny):
     assert "'=1+1" in Path(summary["run_dir"], "accuracy.csv").read_text(encoding="utf-8")
     table = cli.ok("eval", "--task", "custom", "--model", tiny, *options).split("\n\n")[0].splitlines()
     assert "\x1b" not in "".join(table)
-    assert len({len(line.encode("gb18030")) for line in table[3:-1]}) == 1  # a wide character is two bytes here
+    assert len({len(line.encode("gb18030")) for line in table[3:-2]}) == 1  # a wide character is two bytes here
 
 
 def test_editing_a_file_asks_only_the_changed_rows(cli, server):
@@ -228,4 +249,4 @@ def test_the_original_files_load_with_no_options(tmp_path, public_data):
     george = load(cache_dir() / "george-mamidi/test_conversational_implicatures.csv")
     assert sum(item.groups["label"] == ["yes"] for item in george.items) == 320
     assert len(george.items) == 598
-    assert "neither yes nor no: 2" in george.notes[0]
+    assert "is no class: 2" in george.notes[1]

@@ -124,7 +124,10 @@ def test_the_study_on_a_users_file(cli):
         (yes_no_rows(9), "not 4 yes and 5 no"),
         ([("context", "utterance", "implicature"), ("你去吗？", "我很忙。", "否")], "baseline:lexical"),
         (
-            [("context", "utterance", "implicature"), *(("Is it?", *row[1:]) for row in yes_no_rows(20)[1:])],
+            [
+                ("context", "utterance", "implicature"),
+                *((f"Is it {n % 3}?", *row[1:]) for n, row in enumerate(yes_no_rows(20)[1:])),
+            ],
             "4 different",
         ),
     ],

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -49,10 +50,13 @@ def _names(text: str) -> list[str]:
 
 
 def _pairs(text: str) -> dict[str, str]:
-    pairs = [name.partition("=") for name in _names(text)]
-    if not all(ours and yours for ours, _, yours in pairs):
-        raise argparse.ArgumentTypeError("write pairs such as context=Question,utterance=Reply")
-    return {ours.strip(): yours.strip() for ours, _, yours in pairs}
+    # A comma ends a pair only where another follows, so that a value may hold one.
+    pairs = [pair.partition("=") for pair in re.split(r",(?=[^,=]*=)", text.strip(", "))]
+    if not all(name.strip() and value.strip() for name, _, value in pairs):
+        raise argparse.ArgumentTypeError("write pairs such as context=Question,utterance=Reply or 1=yes,2=no")
+    if len(mapping := {name.strip(): value.strip() for name, _, value in pairs}) < len(pairs):
+        raise argparse.ArgumentTypeError("a name stands twice before =. To join columns, write NAME=A+B")
+    return mapping
 
 
 def _amounts(text: str) -> tuple[float, ...]:

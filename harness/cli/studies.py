@@ -39,7 +39,8 @@ def add_commands(commands: Commands) -> None:
         if data:
             add_setting(parser, "data", data)
         if name == "lexical":
-            add_setting(parser, "columns")
+            for setting in ("columns", "labels", "encoding", "skip_bad_rows"):
+                add_setting(parser, setting)
         add("--repeats", type=int, default=_REPEATS, metavar="N", help=f"splits into folds (default {_REPEATS})")
         add_setting(parser, "seed", "seeds the sample and the splits (default {})")
         _add_output_options(parser, "tables and plots go in DIR/studies")
@@ -60,8 +61,8 @@ def study(options: argparse.Namespace) -> None:
     settings = settings_from(options)
     if options.repeats < 1:
         raise InputError(f"--repeats must be a whole number, 1 or more, not {options.repeats}.")
-    if settings.columns and not settings.data:
-        raise InputError("--columns names the columns of your own items. Add --data PATH.")
+    if (settings.columns or settings.labels or settings.encoding or settings.skip_bad_rows) and not settings.data:
+        raise InputError("These options say how to read your own items. Add --data PATH.")
     findings = import_module(f"harness.studies.{options.study}.study").run(settings, options.repeats)
     print_as(options.format, findings.tables)
     parts = (options.study, settings.data and Path(settings.data).stem, settings.seed and f"seed{settings.seed}")

@@ -79,7 +79,7 @@ class Benchmark:
 
     items: Sequence[Item]
     templates: Sequence[Template] = ()  # by default, the bundled multiple-choice prompt of the language
-    language: str | None = None  # by default, the task's
+    language: str | None = None  # a code, or the path of a language file; by default, the task's
     shot_pool: Sequence[Item] = ()  # without one, shots are held out from the items
     orders: int | None = None  # how many rotations to ask by default; None is all of them
     chat: bool = True  # whether `--chat-template auto` applies a model's template
@@ -87,6 +87,7 @@ class Benchmark:
     exact_labels: bool = False  # score "yes" alone, and not "Yes" with it
     wording: str = ""  # names a change to the task's text; tables show it beside runs that lack it
     notes: Sequence[str] = ()
+    columns: Mapping[str, str] = field(default_factory=dict, compare=False)  # of a user's table, by field
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -74,6 +74,15 @@ class Reply:
         return self.status in ("refused", "too_long") and bool(self.error or self.parameters) and not by_the_model
 
     @property
+    def label_mass(self) -> float:
+        return math.fsum(math.exp(value) for value in self.logprobs or () if value is not None)
+
+    @property
+    def ignores_the_labels(self) -> bool:
+        """As a thinking model's first token does."""
+        return self.label_mass < 0.001
+
+    @property
     def all_usage(self) -> Usage:
         return added(self.usage, self.earlier_usage, self.follow_up.all_usage if self.follow_up else None)
 

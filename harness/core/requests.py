@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Protocol, TypedDict, runtime_checkable
 
 from harness.core.items import Benchmark, Item, Order, Task, Template
+from harness.core.phrasebook import Phrasebook
 from harness.core.replies import Outcome, Reply
 from harness.core.settings import Scoring, Settings
 
@@ -89,7 +90,7 @@ class Job:
     task: Task
     benchmark: Benchmark
     settings: Settings
-    language: str
+    phrasebook: Phrasebook
     items: Sequence[Item]
     templates: Sequence[Template]
     wants: Wants  # what each request wants at first; a second try may want more tokens
@@ -97,6 +98,10 @@ class Job:
     notes: Sequence[str] = ()
     is_sample: bool = False
     wording: str = ""  # how its prompts differ from those of the task's first release
+
+    @property
+    def language(self) -> str:
+        return self.phrasebook.code
 
 
 Show = Callable[[str], None]  # puts a remark on the progress bar

@@ -43,12 +43,22 @@ class ItemSettings:
     columns: Annotated[
         Mapping[str, str], About(ITEMS, "your names for the columns of --data", "NAME=YOURS,...", for_tables=True)
     ] = field(default_factory=dict)
+    labels: Annotated[
+        Mapping[str, str], About(ITEMS, "what the codes in the answer column mean", "1=yes,2=no,...", for_tables=True)
+    ] = field(default_factory=dict)
     group_by: Annotated[
         Sequence[str], About(ITEMS, "further columns of --data to report by", "COLUMN,...", for_tables=True)
     ] = ()
     language: Annotated[
-        str | None, About(ITEMS, "prompt language for --data: en or zh (default: from the text)", for_tables=True)
+        PathName | None,
+        About(ITEMS, "of the prompts for --data (default: that of its text)", "CODE|FILE", for_tables=True),
     ] = None
+    encoding: Annotated[
+        str | None, About(ITEMS, "of --data, such as gb18030 (default: found from the file)", "NAME", for_tables=True)
+    ] = None
+    skip_bad_rows: Annotated[
+        bool, About(ITEMS, "go on without the rows of --data that cannot be read, and list them", for_tables=True)
+    ] = False
     limit: Annotated[
         int | None, About(ITEMS, "score a seeded sample of up to N items, in whole clusters", "N", at_least=1)
     ] = None

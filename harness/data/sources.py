@@ -1,123 +1,57 @@
 """Each kind of file that people keep tables in -> numbered rows of cells."""
 
-import csv
-import io
 import json
 import re
-import warnings
-import zipfile
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from harness.core.errors import InputError, first_line
+from harness.data.cells import MAX_ROWS, Readings, Rows, too_large
+from harness.data.delimited import delimited
 from harness.data.text import MAX_BYTES, decode
-
-MAX_ROWS = 1_000_000
-MAX_COLUMNS = 1_000
-_MAX_PACKING = 100  # real workbooks unpack to 5 to 20 times their size
-
-Rows = Iterable[tuple[int, Sequence[Any]]]
-# One way to read a source, by name: a sheet of a workbook, or a text file under one delimiter.
-Readings = dict[str, Callable[[], Rows]]
+from harness.data.workbooks import xls_or_ods, xlsx
 
 
-def readings_of(source: str) -> Readings:
+def readings_of(source: str, encoding: str | None) -> Readings:
     path = Path(source).expanduser()
-    like_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+(:\w+)?", source) and path.suffix.lower() not in _READERS
+    suffix = path.suffix.lower()
+    like_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+(:\w+)?", source) and suffix not in _ENDINGS
     if path.is_dir() or (like_hub_name and not path.exists()):
         return _dataset(str(path) if path.is_dir() else source)
     if not path.is_file():
         raise InputError(f"There is no file {source}. Check the path given to --data.")
-    if (reader := _READERS.get(path.suffix.lower())) is None:
-        raise InputError(f"Cannot read {path.suffix or path.name} files. Save the table as {', '.join(_READERS)}.")
+    if suffix not in _ENDINGS:
+        raise InputError(f"Cannot read {path.suffix or path.name} files. Save the table as {', '.join(_ENDINGS)}.")
     if path.stat().st_size > MAX_BYTES:
         raise too_large(path.name)
-    return reader(path)
+    if suffix in _TEXT_READERS:
+        return _TEXT_READERS[suffix](path.name, decode(path.read_bytes(), path, encoding))
+    return _FILE_READERS[suffix](path)
 
 
-def too_large(name: str) -> InputError:
-    return InputError(
-        f"{name} is over the limits of {MAX_BYTES // 2**20} MiB unpacked, {MAX_ROWS:,} rows and {MAX_COLUMNS:,} "
-        "columns. Split it into smaller files."
-    )
-
-
-def _delimited(path: Path) -> Readings:
-    text = decode(path.read_bytes(), path)
-
-    def parse(delimiter: str, quoting: Literal[0, 3] = csv.QUOTE_MINIMAL) -> Iterator[list[str]]:
-        lines = io.StringIO(text, newline=None)
-        return csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
-
-    def rows(delimiter: str) -> Rows:
-        reader = parse(delimiter)
-        if delimiter == "\t" and "\t" in text and '"' in text:
-            try:
-                deque(parse(delimiter), maxlen=0)
-            except csv.Error:  # tools that write tabs often leave quotes alone, as in: "Fine," he said
-                reader = parse(delimiter, csv.QUOTE_NONE)
-        number = 0
-        try:
-            for number, row in enumerate(reader, 1):
-                yield number, row
-        except csv.Error as error:
-            raise InputError(
-                f"{path.name}, row {number + 1}: a quote is not closed, or a cell is far too long ({error}). "
-                'Put such a cell in quotes, and write a quote inside it as "".'
-            ) from error
-
-    return {delimiter: partial(rows, delimiter) for delimiter in ",;\t|"}
-
-
-def _workbook(path: Path) -> Readings:
-    import openpyxl
-
-    file = io.BytesIO(path.read_bytes())
-    with zipfile.ZipFile(file) as archive:
-        sizes = [(part.file_size, part.compress_size) for part in archive.infolist()]
-    unpacked, packed = map(sum, zip(*sizes, strict=True))
-    if unpacked > min(MAX_BYTES, _MAX_PACKING * packed + 10 * 2**20):
-        raise too_large(path.name)
-    with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which hold no items
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-
-    def rows(sheet: Any) -> Rows:
-        sheet.reset_dimensions()  # the stated size is often wrong
-        return enumerate(([_as_shown(cell) for cell in row] for row in sheet.rows), 1)
-
-    return {f"sheet {sheet.title}": partial(rows, sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
-
-
-def _as_shown(cell: Any) -> object:
-    if cell.data_type == "e":
-        raise InputError(f"Cell {cell.coordinate} holds the spreadsheet error {cell.value}. Put its text back.")
-    if type(cell.value) is int and re.fullmatch("0+", cell.number_format):
-        return str(cell.value).zfill(len(cell.number_format))
-    return cell.value
-
-
-def _json(path: Path) -> Readings:
+def _json(name: str, text: str) -> Readings:
     """One array of objects, an object that holds one, or one object after another."""
-    text = decode(path.read_bytes(), path)
     decoder, space = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None), re.compile(r"\s*")
     values, at = [], 0
     while (at := space.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         value, at = decoder.raw_decode(text, at)
         values += value if isinstance(value, list) else [value]
         if len(values) > MAX_ROWS:
-            raise too_large(path.name)
+            raise too_large(name)
+    tables = {"top level": values}
     if len(values) == 1 and isinstance(values[0], dict):
-        lists = [
-            inner for inner in values[0].values() if isinstance(inner, list) and inner and isinstance(inner[0], dict)
-        ]
-        values = lists[0] if len(lists) == 1 else values
-    if stray := next((number for number, value in enumerate(values, 1) if not isinstance(value, dict)), 0):
-        raise InputError(f'{path.name}, row {stray}: expected an object such as {{"context": ...}}.')
-    return {"": lambda: _objects(list(dict.fromkeys(chain.from_iterable(values))), values)}
+        tables |= {k: v for k, v in values[0].items() if isinstance(v, list) and v and isinstance(v[0], dict)}
+
+    def rows(objects: list[Any]) -> Rows:
+        return _objects(list(dict.fromkeys(chain.from_iterable(objects))), objects)
+
+    for objects in tables.values():
+        if stray := next((number for number, value in enumerate(objects, 1) if not isinstance(value, dict)), 0):
+            raise InputError(f'{name}, row {stray}: expected an object such as {{"context": ...}}.')
+    return {key: partial(rows, objects) for key, objects in tables.items()}
 
 
 def _objects(names: list[str], objects: Iterable[dict[str, Any]]) -> Rows:
@@ -172,12 +106,6 @@ def _dataset(source: str) -> Readings:
     return {"": lambda: _objects(list(next(iter(loaded), {})), map(named, loaded))}
 
 
-_READERS: dict[str, Callable[[Path], Readings]] = {
-    ".csv": _delimited,
-    ".tsv": _delimited,
-    ".txt": _delimited,
-    ".xlsx": _workbook,
-    ".json": _json,
-    ".jsonl": _json,
-    ".parquet": _parquet,
-}
+_TEXT_READERS = {".csv": delimited, ".tsv": delimited, ".txt": delimited, ".json": _json, ".jsonl": _json}
+_FILE_READERS = {".xlsx": xlsx, ".xls": xls_or_ods, ".ods": xls_or_ods, ".parquet": _parquet}
+_ENDINGS = (*_TEXT_READERS, *_FILE_READERS)

@@ -8,13 +8,15 @@ from typing import get_args
 
 from harness.core.errors import InputError, unknown
 from harness.core.items import Benchmark, Item, Role, Task, Template
+from harness.core.phrasebook import Phrasebook
 from harness.core.records import ItemText
 from harness.core.requests import Job, LabelScores, Wants, Writing
 from harness.core.settings import REASON_FIRST, SETTINGS, Scoring, Settings
 from harness.data.plugins import plugin_errors
+from harness.prompts.languages import fields_of, phrasebook
 from harness.prompts.rendering import Renderer, count_orders, lists_options
 from harness.prompts.selection import sample, split_shots
-from harness.prompts.templates import bundled_templates, check_fields, fields_of, load_template
+from harness.prompts.templates import bundled_templates, check_fields, load_template, template_in
 
 MAX_REQUESTS = 5_000_000
 _FIELDS = ("context", "utterance", "speaker", "options")
@@ -51,8 +53,8 @@ def check_data_is_used(tasks: Sequence[Task], settings: Settings) -> None:
 
 def plan(task: Task, benchmark: Benchmark, settings: Settings, scoring: Scoring, chat: bool = False) -> Job:
     """`chat` says whether the model will get its prompts in a chat format."""
-    language = benchmark.language or task.language
-    templates = _templates(task, benchmark, settings, language)
+    book = phrasebook(benchmark.language or task.language)
+    templates = _templates(task, benchmark, settings, book)
     candidates, shots, notes = split_shots(task, benchmark, settings)
     items = sample(candidates, settings.limit, settings.seed) if settings.limit else candidates
     if is_sample := len(items) < len(candidates):
@@ -66,14 +68,14 @@ def plan(task: Task, benchmark: Benchmark, settings: Settings, scoring: Scoring,
         cure = "Lower --orders or --samples, or set --limit."
         raise InputError(f"That is over the limit of {MAX_REQUESTS:,} requests. {cure}")
     chat = chat and benchmark.chat
-    renderers = [Renderer(t, language, shots, settings.seed, wants, explain=task.explain, chat=chat) for t in templates]
+    renderers = [Renderer(t, book, shots, settings.seed, wants, explain=task.explain, chat=chat) for t in templates]
     requests = [request for item in items for renderer in renderers for request in renderer.requests(item, orders)]
     if samples > 1:
         requests = [replace(request, sample=sample) for request in requests for sample in range(samples)]
     is_told = isinstance(wants, LabelScores) and any(renderer.closing for renderer in renderers)
     wording = ", ".join(filter(None, [benchmark.wording, "closing question" * is_told]))
-    notes = [*benchmark.notes, *notes]
-    return Job(task, benchmark, settings, language, items, templates, wants, requests, notes, is_sample, wording)
+    notes = [*benchmark.notes, *filter(None, [book.caveat]), *notes]
+    return Job(task, benchmark, settings, book, items, templates, wants, requests, notes, is_sample, wording)
 
 
 def content_fields(items: Sequence[Item]) -> list[str]:
@@ -116,7 +118,10 @@ def _check_items(task: Task, benchmark: Benchmark) -> None:
             problem = "needs an id of its own, as text"
         elif not all(option.role in roles for option in item.options):
             problem = f"has an option whose role is not one of {', '.join(roles)}"
-        elif len(item.options) < 2 or sum(option.role == "correct" for option in item.options) != 1:
+        elif (
+            len(item.options) < (1 if task.explain else 2)
+            or sum(option.role == "correct" for option in item.options) != 1
+        ):
             problem = "needs two or more options, exactly one of them with the role 'correct'"
         elif len({option.text for option in item.options}) < len(item.options):
             problem = "has the same option twice"
@@ -125,8 +130,8 @@ def _check_items(task: Task, benchmark: Benchmark) -> None:
         seen.add(item.id)
 
 
-def _templates(task: Task, benchmark: Benchmark, settings: Settings, language: str) -> Sequence[Template]:
-    templates = benchmark.templates or [load_template(f"{'explain' if task.explain else 'choice'}-{language}")]
+def _templates(task: Task, benchmark: Benchmark, settings: Settings, book: Phrasebook) -> Sequence[Template]:
+    templates = benchmark.templates or [template_in(book, "explain" if task.explain else "choice")]
     if settings.prompt and settings.prompt != REASON_FIRST:
         own = {template.name: template for template in templates}
         if settings.prompt in own:

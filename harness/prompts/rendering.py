@@ -1,6 +1,7 @@
 """item + template + option order + shots -> Request"""
 
 import random
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,15 +10,12 @@ from math import factorial
 from typing import Literal
 
 from harness.core.items import Item, Order, Template
+from harness.core.phrasebook import Phrasebook
 from harness.core.requests import Message, Request, Wants, Writing
-from harness.prompts.templates import prompt_part
+from harness.prompts.filling import fill
 
 Orders = int | Literal["all"] | None
 Shot = tuple[Item, Order]
-
-
-def speaker_name(speaker: str, language: str) -> str:
-    return speaker or ("说话人" if language == "zh" else "The speaker")
 
 
 def lists_options(template: Template) -> bool:
@@ -61,9 +59,9 @@ def separator_after(prompt: str) -> str:
     return "" if last.isspace() or "\u3000" <= last <= "\u9fff" or "\uff00" <= last <= "\uffef" else " "
 
 
-def follow_up(request: Request, reply: str, language: str) -> Request:
+def follow_up(request: Request, reply: str, book: Phrasebook) -> Request:
     """Asks the model which answer its own reply gives. That is a matter of fact, so it is not sampled."""
-    question = prompt_part("follow-up", language).format(labels=", ".join(request.labels))
+    question = book.closings["follow_up"].format(labels=", ".join(request.labels))
     turns = Message(role="assistant", content=reply), Message(role="user", content=question)
     wants = replace(request.wants, temperature=0.0) if isinstance(request.wants, Writing) else request.wants
     return replace(request, messages=(*request.messages, *turns), wants=wants)
@@ -75,7 +73,7 @@ class Renderer:
     def __init__(
         self,
         template: Template,
-        language: str,
+        book: Phrasebook,
         shots: Sequence[Item],
         seed: int,
         wants: Wants,
@@ -83,7 +81,7 @@ class Renderer:
         explain: bool,
         chat: bool,
     ) -> None:
-        self.template, self.language, self.seed, self.wants, self.explain = template, language, seed, wants, explain
+        self.template, self.book, self.seed, self.wants, self.explain = template, book, seed, wants, explain
         self.closing = self._closing(chat)
         self.shared_examples = self._examples(shots)
 
@@ -95,8 +93,8 @@ class Renderer:
         labels = self._labels(item)
         closing = self.closing.format(labels=", ".join(labels))
         for order in orders:
-            fields = self._fields(item, order)
-            parts = (instruction.format_map(fields), examples, template.question.format_map(fields), closing)
+            opening = self._filled(instruction, item, order) if re.search("[{}]", instruction) else instruction
+            parts = (opening, examples, self._filled(template.question, item, order), closing)
             message = Message(role="user", content="\n\n".join(filter(None, parts)))
             yield Request(item, template.name, (message,), self.wants, labels, order)
 
@@ -106,9 +104,9 @@ class Renderer:
         if not isinstance(self.wants, Writing):
             return self.template.chat_closing if chat else ""
         if self.wants.reasons_first:
-            return prompt_part("closing-reason", self.language)
+            return self.book.closings["reason"]
         # A prompt written to be continued ("…, which means") does not tell a writing model what form to answer in.
-        return "" if lists_options(self.template) else prompt_part("closing-label", self.language)
+        return "" if lists_options(self.template) else self.book.closings["label"]
 
     def _labels(self, item: Item) -> tuple[str, ...]:
         if self.explain:
@@ -117,20 +115,20 @@ class Renderer:
             return tuple(self.template.labels[: len(item.options)])
         return tuple(option.text for option in item.options)
 
-    def _fields(self, item: Item, order: Order) -> dict[str, str]:
+    def _filled(self, text: str, item: Item, order: Order) -> str:
         options = "\n".join(
             self.template.option.format(label=label, text=item.options[index].text)
             for label, index in zip(self.template.labels, order, strict=False)
         )
-        speaker = speaker_name(item.speaker, self.language)
-        return dict(item.extra, context=item.context, utterance=item.utterance, speaker=speaker, options=options)
+        fields = dict(item.extra, context=item.context, utterance=item.utterance, speaker=item.speaker, options=options)
+        return fill(text, fields, self.book.speaker)
 
     def _examples(self, shots: Sequence[Item]) -> str:
         placed = place_shots(shots, self.seed) if lists_options(self.template) else [(s, _unshuffled(s)) for s in shots]
         return "\n\n".join(self._example(shot, order) for shot, order in placed)
 
     def _example(self, shot: Item, order: Order) -> str:
-        question = self.template.question.format_map(self._fields(shot, order))
+        question = self._filled(self.template.question, shot, order)
         answer = shot.options[shot.gold].text if self.explain else self._labels(shot)[order.index(shot.gold)]
         return question + separator_after(question) + answer
 

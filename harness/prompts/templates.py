@@ -3,52 +3,40 @@
 import os
 import re
 from collections.abc import Collection
-from functools import cache
 from pathlib import Path
-from string import Formatter
 
 from harness.core.errors import InputError, unknown
 from harness.core.items import Template
-from harness.data import BUNDLED
+from harness.core.phrasebook import Phrasebook
 from harness.data.text import read_text
-
-PROMPTS = BUNDLED / "prompts"
-MAX_TEMPLATE_BYTES = 1_000_000
+from harness.prompts.languages import MAX_PROMPT_BYTES, PROMPTS, bundled_languages, fields_of, phrasebook
 
 
 def bundled_templates() -> list[str]:
-    """Files that start with an underscore are parts of prompts, not templates to choose."""
-    return sorted(path.stem for path in PROMPTS.glob("[!_]*.txt"))
+    """Those of single tasks, and those that every language has."""
+    general = (f"{kind}-{code}" for kind in phrasebook("en").prompts for code in bundled_languages())
+    return sorted([*(path.stem for path in PROMPTS.glob("*.txt")), *general])
 
 
 def load_template(name: str | os.PathLike[str]) -> Template:
     """A bundled template by name, or a file."""
-    bundled = name in bundled_templates()
-    path = PROMPTS / f"{name}.txt" if bundled else Path(name).expanduser()
-    text = (path.read_text(encoding="utf-8") if bundled else _users_file(path, str(name))).strip()
-    *instruction, question = re.split(r"\s*^---[ \t]*$\s*", text, maxsplit=1, flags=re.MULTILINE)
-    return Template(path.stem, question, "".join(instruction))
+    if name not in bundled_templates():
+        if not (path := Path(name).expanduser()).is_file():
+            raise unknown("prompt name or file", str(name), bundled_templates())
+        return parsed(path.stem, read_text(path, MAX_PROMPT_BYTES))
+    if (path := PROMPTS / f"{name}.txt").is_file():
+        return parsed(path.stem, path.read_text(encoding="utf-8"))
+    kind, _, code = str(name).rpartition("-")
+    return template_in(phrasebook(code), kind)
 
 
-def _users_file(path: Path, name: str) -> str:
-    if not path.is_file():
-        raise unknown("prompt name or file", name, bundled_templates())
-    return read_text(path, MAX_TEMPLATE_BYTES)
+def template_in(book: Phrasebook, kind: str) -> Template:
+    return parsed(f"{kind}-{book.code}", book.prompts[kind])
 
 
-@cache
-def prompt_part(name: str, language: str, suffix: str = ".txt") -> str:
-    path = PROMPTS / f"_{name}-{language}{suffix}"
-    return (path if path.exists() else PROMPTS / f"_{name}-en{suffix}").read_text(encoding="utf-8").strip()
-
-
-def fields_of(text: str) -> set[str]:
-    """Format specifications stay attached, so that only a bare `{name}` is ever a known field."""
-    return {
-        name + (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else "")
-        for _, name, spec, conversion in Formatter().parse(text)
-        if name is not None
-    }
+def parsed(name: str, text: str) -> Template:
+    *instruction, question = re.split(r"\s*^---[ \t]*$\s*", text.strip(), maxsplit=1, flags=re.MULTILINE)
+    return Template(name, question, "".join(instruction))
 
 
 def check_fields(template: Template, known: Collection[str]) -> None:

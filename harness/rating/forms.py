@@ -8,12 +8,15 @@ from pathlib import Path
 
 from harness.core.errors import InputError
 from harness.core.hashing import digest, short_digest
+from harness.core.phrasebook import Rubric
 from harness.core.records import Case
 from harness.core.results import Run
 from harness.formats.files import write_file
 from harness.formats.tables import printable
+from harness.prompts.languages import phrasebook
 from harness.rating.ratings import cases_of
-from harness.rating.rubric import DIMENSIONS, Rubric, rubric_for
+from harness.rating.rubric import DIMENSIONS
+from harness.runs.store import language_of
 from harness.scoring.groups import grouped
 
 ROW_PREFIX = "r"  # or a spreadsheet would turn an id such as 123e45 into a number
@@ -38,7 +41,7 @@ def sample(runs: Sequence[Run], size: int, seed: int) -> dict[str, Case]:
 
 
 def write_forms(runs: Sequence[Run], size: int, seed: int, folder: Path) -> list[Path]:
-    rows, rubric = sample(runs, size, seed), rubric_for(runs[0].settings["language"])
+    rows, rubric = sample(runs, size, seed), phrasebook(language_of(runs[0])).rubric
     name = f"rate-{short_digest(list(rows))[:8]}"
     folder.mkdir(parents=True, exist_ok=True)
     page, sheet = folder / f"{name}.html", folder / f"{name}.xlsx"

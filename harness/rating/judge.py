@@ -14,10 +14,12 @@ from harness.core.records import Case, Record
 from harness.core.results import Run
 from harness.core.settings import Settings
 from harness.formats.tables import dollars
+from harness.prompts.languages import phrasebook
 from harness.rating.ratings import Ratings, cases_of, save_ratings
-from harness.rating.rubric import GRADES, rubric_for
+from harness.rating.rubric import GRADES
 from harness.runs.evaluation import Evaluation
 from harness.runs.experiment import Condition, Experiment
+from harness.runs.store import language_of
 from harness.scoring.summary import label_probabilities
 
 log = logging.getLogger(__name__)
@@ -36,8 +38,8 @@ def judge(runs: Sequence[Run], experiment: Experiment) -> None:
 
 
 def _condition(run: Run, settings: Settings) -> Condition:
-    language = run.settings["language"]
-    rubric = rubric_for(language)
+    language = language_of(run)
+    rubric = phrasebook(language).rubric
     # The dimension comes last, so that a local judge reads each case only once.
     templates = [
         Template(key, f"{rubric.case}\n\n{rubric.question.format(name=d.name, scale=d.scale)}", rubric.instruction)

@@ -120,13 +120,13 @@ class Answers:
             limit = self._more_room(latest, place)
             return _with_limit(self._turn(place, record), limit) if limit else None
         if record.status == "unparsed" and request.labels and not (record.follow_up or record.logprobs):
-            return _with_limit(follow_up(request, record.text or "", self.job.language), self.first_limit)
+            return _with_limit(follow_up(request, record.text or "", self.job.phrasebook), self.first_limit)
         return None
 
     def _turn(self, place: int, record: Record) -> Request:
         """The request that the record's latest reply was to."""
         request = self.job.requests[place]
-        return follow_up(request, record.text or "", self.job.language) if record.follow_up else request
+        return follow_up(request, record.text or "", self.job.phrasebook) if record.follow_up else request
 
     def _more_room(self, reply: Reply, place: int) -> int | None:
         if (used := token_limit(reply.parameters)) is None:

@@ -61,9 +61,19 @@ class Evaluation:
         with self.folder.locked():
             earlier = self.folder.earlier_run()
             records = self._collect()
-            run = summarise(self.job, records, self.name, self.identity, self.settings, self.seconds, self.folder.path)
-            run = replace(run, complete=not self.failure)
+            run = summarise(
+                self.job,
+                records,
+                self.name,
+                self.identity,
+                self.settings,
+                self.seconds,
+                self.folder.path,
+                not self.failure,
+            )
             self.folder.save_items(item_texts(self.job))
+            if own_language := self.job.phrasebook.own_file:  # for its judges and raters
+                self.folder.save_language(own_language)
             # A finished run whose records are elsewhere, as in a clone, must outlive a failed attempt to repeat it.
             if run.complete or not (earlier and earlier.complete) or self._was_all_stored:
                 kept = run
@@ -159,7 +169,7 @@ class Evaluation:
                 f"{len(errors)} of {len(records)} requests failed, so the run is incomplete. {cause} "
                 "Repeat the command to ask only those again."
             )
-        our_limit = self.server and not self.job.settings.max_tokens
+        our_limit = self.server and self.server.token_limits(self.job)
         lost = [record for record in records if record.is_rejection or (our_limit and record.status == "truncated")]
         if len(lost) > MOST_LOST * len(records):
             cause = next(filter(None, (record.error for record in lost)), "Replies were cut off: set --max-tokens.")

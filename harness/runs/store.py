@@ -21,8 +21,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 RUN_FILE, RECORDS_FILE, ITEMS_FILE = "run.json", "records.jsonl", "items.jsonl"
-RATINGS_FOLDER = "ratings"
-_GITIGNORE = f"# The other files quote the benchmark.\n/*\n!/{RUN_FILE}\n!/{RATINGS_FOLDER}\n"
+RATINGS_FOLDER, LANGUAGE_FILE = "ratings", "language.toml"
+_GITIGNORE = f"# The other files quote the benchmark.\n/*\n!/{RUN_FILE}\n!/{RATINGS_FOLDER}\n!/{LANGUAGE_FILE}\n"
 _decode_record = msgspec.json.Decoder(Record).decode
 
 
@@ -53,6 +53,11 @@ def summary_of(run: Run) -> dict[str, Any]:
     summary: dict[str, Any] = msgspec.to_builtins(replace(run, scores=()))
     del summary["scores"]
     return summary
+
+
+def language_of(run: Run) -> str:
+    """The code of the run's language, or the path of its copy of the user's language file."""
+    return str(own if (own := run.path / LANGUAGE_FILE).is_file() else run.settings["language"])
 
 
 def read_records(folder: Path) -> list[Record]:
@@ -140,6 +145,10 @@ class RunFolder:
 
     def save_items(self, items: Iterable[ItemText]) -> None:
         self._save_lines(ITEMS_FILE, items)
+
+    def save_language(self, text: str) -> None:
+        with self._writing():
+            write_file(self.path / LANGUAGE_FILE, text)
 
     def save_run(self, run: Run) -> None:
         """One line per field and per item, so that committed runs give readable diffs."""

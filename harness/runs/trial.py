@@ -1,7 +1,6 @@
 """A few requests go to a server first, so that settings that cannot work cost cents and not dollars."""
 
 from collections.abc import Callable, Sequence
-from math import exp, fsum
 
 from harness.core.errors import Halt
 from harness.core.records import Record
@@ -11,7 +10,6 @@ from harness.runs.answers import Answers, Step
 TRIAL_SIZE = 16
 _PROBES = 2  # of the replies that were cut off, so many get more room before the others do
 _NEARLY_ALL = 0.9
-_LEAST_LABEL_MASS = 0.001
 
 Ask = Callable[[Sequence[Step]], None]
 
@@ -65,5 +63,5 @@ def _is_cut_off(record: Record) -> bool:
 
 def _is_unreadable(record: Record) -> bool:
     if record.logprobs:
-        return fsum(exp(value) for value in record.logprobs if value is not None) < _LEAST_LABEL_MASS
+        return record.ignores_the_labels
     return record.status == "unparsed" and bool(record.labels)

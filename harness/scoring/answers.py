@@ -2,20 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
-_SPELLINGS = {"是": ("是的",), "否": ("不是",)}
+from harness.prompts.languages import bundled_languages, known_words, phrasebook
+
 _DRESS = re.compile(r"""\\(?:boxed|text|textbf|mathbf|mathrm)\b|</?answer>|[*_`"“”‘「」『』【】\[\]{}$#\\]""")
-# The words that our prompts ask a model to put before its answer, and their commonest variants.
-_CUE = (
-    r"(?:(?:the |my )?(?:correct |best |final )?(?:answer|score|antwort)(?: is| ?(?=:))"
-    r"|(?:正确|最终)?(?:答案|评分|得分)[是为]?|정답) ?:?\s*"
-)
 _END_OF_THINKING = re.compile(r"[<\[◁]/[^<>\[\]\n]{1,40}[>\]▷]|<\|[^<>\n]{1,40}>|assistantfinal")
-_DENIAL = re.compile(
-    r"\b(?:not|never|neither|wrong|incorrect|nicht|falsch)\b|n['’]t|[不错没]|ない|ません|아니|아닙|\?", re.I
-)
 _SHORT = 40  # characters
 
 
@@ -94,7 +87,7 @@ class _Reader:
 
     def in_a_short_sentence(self, text: str) -> str | None:
         named = self._spoken_of(text)
-        if len(text) > _SHORT or len(named) != 1 or _DENIAL.search(text):
+        if len(text) > _SHORT or len(named) != 1 or _denial().search(text):
             return None
         # Not an article, an idiom such as "no idea", or a part of a longer number. 是 is in too many sentences.
         apart = rf"(?<![a-z0-9])(?<!\d[.,/]){re.escape(label := named.pop())}(?![a-z0-9]|[ '’-](?-i:[a-z])|[.,/]\d)"
@@ -110,19 +103,44 @@ class _Reader:
 @cache
 def _patterns(labels: tuple[str, ...]) -> tuple[dict[str, str], re.Pattern[str], re.Pattern[str]]:
     """The label of each spelling, a pattern for a label that leads a text, and one for a label anywhere."""
-    spellings = {
-        unicodedata.normalize("NFKC", spelling).casefold(): label
-        for label in labels
-        for spelling in (label, *_SPELLINGS.get(label, ()))
-    }
-    any_label = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
-    ends = r"(?=$|\n|[.,:;!)。、](?![a-z0-9]\.|\d)| ?[–—(]| - | (?:because|since)\b)"
-    lead = rf"(?P<cue>{_CUE})?(?:option |选项)?\(? ?(?P<label>{any_label}){ends}"
+    spellings = {_folded(spelling): label for label in labels for spelling in _spellings(label)}
+    spellings |= {_folded(label): label for label in labels}
+    any_label = _any_of(spellings)
+    before, answer, after, option, because = (
+        _any_of(known_words(kind)) for kind in ("before_answer", "answer", "after_answer", "option", "because")
+    )
+    # In a script without spaces, the label may follow the word for "answer" at once.
+    cue = rf"(?:(?:{before}) ?){{0,3}}(?:{answer})(?: ?(?:{after})| ?(?=:)|(?<=[\u3000-\ud7ff])) ?:?\s*"
+    ends = rf"(?=$|\n|[.,:;!)。、।،](?![a-z0-9]\.|\d)| ?[–—(]| - | (?:{because})\b)"
+    lead = rf"(?P<cue>{cue})?(?:(?:{option}) ?)?\(? ?(?P<label>{any_label}){ends}"
     if all(len(label) == 1 and label.isascii() for label in labels):  # a capital counts even at the end of a word
         mention = rf"(?:(?<![a-z0-9'’])|(?-i:(?<=[a-z])(?=[A-Z0-9])))(?!(?-i:a) \w)({any_label})(?![a-z0-9])"
     else:
         mention = rf"({any_label})(?![a-z])"
     return spellings, re.compile(lead, re.IGNORECASE), re.compile(mention, re.IGNORECASE)
+
+
+def _spellings(label: str) -> Sequence[str]:
+    """A language's other words for yes or no. A single Latin letter would be found in too many replies."""
+    books = map(phrasebook, bundled_languages())
+    forms = next((book.words[kind] for book in books for kind in ("yes", "no") if getattr(book, kind) == label), ())
+    return [form for form in forms if len(form) > 1]
+
+
+@cache
+def _denial() -> re.Pattern[str]:
+    """Only Latin words must stand alone: other scripts deny with an ending, or have no spaces."""
+    words = known_words("denials")
+    latin = [word for word in words if word.isascii() and word.isalpha()]
+    return re.compile(rf"\b(?:{_any_of(latin)})\b|{_any_of({*words} - {*latin})}|\?", re.IGNORECASE)
+
+
+def _any_of(words: Iterable[str]) -> str:
+    return "|".join(map(re.escape, sorted(map(_folded, words), key=lambda word: (-len(word), word))))
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _bare(text: str) -> str:

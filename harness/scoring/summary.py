@@ -99,6 +99,7 @@ def summarise(
     settings: Mapping[str, Any],
     seconds: Mapping[str, float],
     folder: Path,
+    complete: bool,
 ) -> Run:
     by_item = [list(pairs) for _, pairs in groupby(zip(job.requests, records, strict=True), lambda p: p[0].item.id)]
     # Scoring an item on some of its rotations would bring position bias back in.
@@ -136,7 +137,7 @@ def summarise(
         model=model,
         scoring=identity.get("scoring", job.wants.scoring),
         run_dir=str(folder),
-        complete=not statuses["failed"],
+        complete=complete,
         n=overall.n,
         accuracy=overall.accuracy,
         ci=overall.ci,
@@ -155,9 +156,7 @@ def summarise(
         labels=_labels(pairs),
         all_correct=mean(score.all_correct for score, _ in repeated),
         same_choice=mean(_same_choice(asked) for _, asked in repeated),
-        label_mass=mean(
-            fsum(exp(value) for value in record.logprobs if value is not None) for _, record in pairs if record.logprobs
-        ),
+        label_mass=mean(record.label_mass for _, record in pairs if record.logprobs),
         requests=len(records),
         counts={status: statuses[status] for status in get_args(Status) if status != "ok"},
         lost=sum(record.status in ("too_long", "truncated") or record.is_rejection for record in records),

@@ -7,7 +7,7 @@ from harness import Benchmark, Settings, Task
 
 
 def load(settings: Settings, explain: bool = False) -> Benchmark:
-    from .reader import load_custom
+    from .loading import load_custom
 
     return load_custom(settings, explain=explain)
 
@@ -16,7 +16,7 @@ task = Task(
     name="custom",
     load=load,
     description="Your own items, from --data PATH",
-    language="en, zh",
+    language="any",
     groups=("maxim", "--group-by"),
     takes_data=True,
 )

@@ -1,224 +1,293 @@
-"""A user's table -> items."""
+"""A table and its layout -> items."""
 
 import logging
-import re
-import unicodedata
+import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 
 from harness import (
     MAXIMS,
     Benchmark,
+    Doubtful,
     InputError,
     Item,
     Option,
+    Phrasebook,
     Role,
     Settings,
     Sheet,
     classes,
     column_key,
     content_id,
-    load_template,
-    missing_columns,
-    read_table,
+    identify_language,
+    phrasebook,
     short_digest,
-    unknown,
+    template_in,
 )
 
 from ..swordsman import SUBMAXIM_COLUMNS, flouted_maxims
+from .cells import Choices, as_lines, choices_in, folded, is_placeholder, turns, unmarked
+from .columns import Layout
+from .keys import Key
+from .labels import YES_NO, Classes
+from .misreadings import check_gold_varies, check_no_text_is_left_out, check_readings
+from .problems import BadCell, Misread, listed, numbers
+from .words import Words
 
 log = logging.getLogger("harness.tasks")
 
-FIELDS = (
-    "context",
-    "utterance",
-    "implicature",
-    "correct",
-    "literal",
-    "id",
-    "speaker",
-    "maxim",
-    "explanation",
-    "cluster",
-)
-_DISTRACTOR = re.compile(r"distract[oe]r\d*")
-# The headers of the George-Mamidi CSV and the SwordsmanImp workbook.
-_OTHER_HEADERS = {
-    "contextutterance": "context",
-    "responseutterance": "utterance",
-    "dialogue": "context",
-    "character": "speaker",
-    "sentencewithimplicature": "utterance",
-    "impliedmeaning": "correct",
-    "literalmeaning": "literal",
-    "maxims": "maxim",
-}
-_MAXIM_NAMES = {name: name for name in (*MAXIMS, "none")} | {
-    **dict.fromkeys(("量", "数量", "适量"), "quantity"),
-    **dict.fromkeys(("质", "质量", "真实"), "quality"),
-    **dict.fromkeys(("relation", "关系", "关联", "相关"), "relevance"),
-    **dict.fromkeys(("方式",), "manner"),
-    **dict.fromkeys(("无", "na", "n/a", "-"), "none"),
-}
-_SEVERAL = re.compile(r"\s*(?:[,;|、，；+&\n]|(?<!\bn)/|\band\b|和)\s*")
-# The label may be followed by a reason, but "No idea" and "yes or no" are not labels.
-_THEN = r"(?:$|\s*[.,;:!。(—–-]|\s*\n|\s(?:but|because|i|he|she|it|we|you|they)\b)"
-_ANSWERS = {
-    "yes": re.compile(rf"(?:yes|是的?|对){_THEN}|(?:y|true|1)$"),
-    "no": re.compile(rf"(?:no|否|不是?){_THEN}|(?:n|false|0)$"),
-}
-_YES_NO_WORDS = {"en": {"yes": "yes", "no": "no"}, "zh": {"yes": "是", "no": "否"}}
+_FEW_UNLABELLED = 0.05  # published files leave a few rows without a label
+_ROLES: dict[str, Role] = {"correct": "correct", "literal": "literal"}
+_RANKS = {"correct": 0, "literal": 1, "distractor": 2}
+_FILL_IN = "this cell is empty. Fill it in, or remove the row."
 
 
-def load_custom(settings: Settings, *, explain: bool = False) -> Benchmark:
-    if settings.data is None:
-        raise InputError("Name your table with --data PATH.")
-    if settings.language not in (None, *_YES_NO_WORDS):
-        raise unknown("--language", str(settings.language), _YES_NO_WORDS)
-    for field in settings.columns:
-        if field not in FIELDS and not _DISTRACTOR.fullmatch(field):
-            raise unknown("name in --columns:", field, (*FIELDS, "distractor1"))
-    sheet = read_table(
-        str(settings.data),
-        lambda header: _lacking(header, settings),
-        cure="Rename them, or map them as in --columns context=Question,utterance=Reply",
-    )
-    return _Reader(sheet, settings).benchmark(explain)
+@dataclass(slots=True)
+class _Row:
+    number: int
+    cells: Sequence[str]
+    fields: dict[str, str] = field(default_factory=dict)
+    context: str = ""
+    speaker: str = ""
+    utterance: str = ""
+    choices: Choices = field(default=Choices(()))
+    options: Sequence[Option] = ()  # the right one first, so that an item is the same in every layout
+    in_file_order: Sequence[Option] = ()
 
 
-def _fields(header: Sequence[str], mapping: Mapping[str, str]) -> list[str | None]:
-    """The field that each column supplies. A mapped name wins over our own, and ours over another benchmark's."""
-    mapped = {column_key(theirs): ours for ours, theirs in mapping.items()}
-    keys = [column_key(name) for name in header]
+class Reader:
+    """Reads in passes, since a cell's meaning can depend on its whole column. Each drops the rows it cannot use."""
 
-    def field(key: str) -> str | None:
-        if key in mapped:
-            return mapped[key]
-        if key in FIELDS or _DISTRACTOR.fullmatch(key):
-            return None if key in mapping else key
-        other = _OTHER_HEADERS.get(key)
-        return None if other in mapping or other in keys else other
-
-    return [field(key) for key in keys]
-
-
-def _lacking(header: Sequence[str], settings: Settings) -> list[str]:
-    fields = _fields(header, settings.columns)
-    lacking = [repr(name) for name in missing_columns((*settings.columns.values(), *settings.group_by), header)]
-    lacking += [name for name in ("context", "utterance") if name not in fields and name not in settings.columns]
-    return lacking + ([] if {"implicature", "correct"} & {*fields} else ["the answer (implicature, or correct)"])
-
-
-class _Reader:
-    def __init__(self, sheet: Sheet, settings: Settings) -> None:
-        self.sheet = sheet
-        self.columns: dict[str, int] = {}
-        for index, field in enumerate(_fields(sheet.header, settings.columns)):
-            if field and self.columns.setdefault(field, index) != index:
-                raise InputError(f"{sheet.name} has two columns for {field}. Rename or remove {sheet.header[index]!r}.")
-        self.yes_no = "correct" not in self.columns or "implicature" in settings.columns
+    def __init__(self, sheet: Sheet, settings: Settings, explain: bool) -> None:
+        self.sheet, self.settings, self.explain = sheet, settings, explain
+        self.layout = Layout(sheet.header, settings.columns, explain)
         self.group_columns = {name: sheet.keys.index(column_key(name)) for name in settings.group_by}
-        self.marks_submaxims = "maxim" not in self.columns and SUBMAXIM_COLUMNS.keys() <= set(sheet.header)
-        distractors = sorted(filter(_DISTRACTOR.fullmatch, self.columns), key=lambda field: (len(field), field))
-        self.roles: dict[str, Role] = {"correct": "correct", "literal": "literal"}
-        self.roles |= dict.fromkeys(distractors, "distractor")
-        self.language = settings.language or self._language()
+        self.has_submaxims = "maxim" not in self.layout.columns and SUBMAXIM_COLUMNS.keys() <= set(sheet.header)
+        self.unused = [
+            index
+            for index in self.layout.unused
+            if index not in self.group_columns.values() and sheet.header[index] not in SUBMAXIM_COLUMNS
+        ]
+        self.bad = {number: f"row {number}: {problem}" for number, problem in sheet.ragged.items()}
+        self.unlabelled: dict[int, str] = {}
+        self.rows = [_Row(number, cells) for number, cells in sheet.rows if number not in self.bad]
+        self.notes: list[str] = []
 
-    def benchmark(self, explain: bool) -> Benchmark:
-        if explain and self.yes_no:
-            raise InputError(f"To judge explanations, {self.sheet.name} needs the columns correct and literal.")
-        items, unlabelled = [], []
-        rows_by_id: dict[str, int] = {}
-        repeats: Counter[str] = Counter()
-        for number, cells in self.sheet.rows:
-            row = {field: cells[index] for field, index in self.columns.items()}
-            for field in ("context", "utterance", "implicature" if self.yes_no else "correct", "id"):
-                if row.get(field) == "":
-                    raise self._error(number, field, "this cell is empty. Fill it in, or remove the row.")
-            options = self._yes_or_no(row["implicature"]) if self.yes_no else self._options(number, row)
-            if not options:
-                unlabelled.append(number)
-                continue
-            id = row.get("id") or content_id(row["context"], row["utterance"], options)
-            if "id" not in row:
-                repeats[id] += 1
-                id += f"-{repeats[id]}" if repeats[id] > 1 else ""
-            if rows_by_id.setdefault(id, number) != number:
-                raise self._error(number, "id", f"{id!r} is also the id of row {rows_by_id[id]}. Make ids unique.")
-            items.append(
-                Item(
-                    id,
-                    row["context"],
-                    row["utterance"],
-                    options,
-                    speaker=row.get("speaker", ""),
-                    groups=self._groups(number, row, cells, options),
-                    cluster=short_digest(row.get("cluster") or row["context"]),
-                    explanation=row.get("explanation", ""),
-                )
-            )
-        if not items:
-            raise self._error(unlabelled[0], "implicature", "no row says yes or no. For readings, name it `correct`.")
-        self._log_unused()
-        templates = [load_template(f"yes-no-{self.language}")] if self.yes_no else []
-        return Benchmark(items, templates, self.language, notes=_notes(unlabelled, repeats))
+    def benchmark(self) -> Benchmark:
+        layout = self.layout
+        if layout.clash:
+            raise InputError(f"{self.sheet.name}: {layout.clash}")
+        if self.settings.labels and layout.kind not in ("keyed", "classes"):
+            raise InputError(f"--labels is for a column of codes, and {layout.name('correct')!r} is taken as readings.")
+        check_no_text_is_left_out(self.sheet, layout, self.unused)
+        self._each(self._read_texts)
+        language = os.fspath(self.settings.language or self._language())
+        book = phrasebook(language)
+        self._read_options(book)
+        items = self._items(Words(book))
+        self._account_for_rows(items)
+        keys = {row.fields.get("answer") for row in self.rows}
+        if items[0].options[0].kind or (layout.kind == "keyed" and len(keys) == 1):
+            check_gold_varies(items)
+        columns = {name: layout.name(name) for name in sorted(layout.columns, key=layout.columns.__getitem__)}
+        if self.unused:
+            columns["not used"] = ", ".join(self.sheet.header[index] for index in self.unused)[:300]
+        if (prompt := self._prompt(items[0])) == "question" and "question" not in layout.columns:
+            items = [replace(item, extra={"question": ""}) for item in items]
+        templates = [template_in(book, prompt)]
+        return Benchmark(items, templates, language, notes=self.notes, columns=columns)
 
-    def _error(self, number: int, field: str, problem: str) -> InputError:
-        return self.sheet.error(number, self.columns[field], problem)
+    def _each(self, step: Callable[[_Row], None]) -> None:
+        for row in self.rows:
+            try:
+                step(row)
+            except BadCell as bad:
+                column = self.layout.name(bad.field if bad.field in self.layout.columns else "options")
+                self.bad[row.number] = f"row {row.number}, column {column!r}: {bad.problem}"
+        self.rows = [row for row in self.rows if row.number not in self.bad and row.number not in self.unlabelled]
+
+    def _read_texts(self, row: _Row) -> None:
+        columns = self.layout.columns
+        for name, indices in columns.items():
+            for index in indices:
+                # The model never sees an id, so it may be any date or number.
+                if isinstance(cell := row.cells[index], Doubtful) and not (cell and name in ("id", "cluster")):
+                    raise BadCell(name, cell.problem)
+        row.fields = fields = {name: row.cells[indices[0]] for name, indices in columns.items()}
+        cells = (row.cells[index] for index in columns.get("context", ()))
+        before = [turn for cell in cells if not is_placeholder(cell) for turn in turns("context", cell)]
+        *earlier, (speaker, row.utterance) = turns("utterance", fields.get("utterance", "")) or [("", "")]
+        row.context, row.speaker = as_lines([*before, *earlier]), fields.get("speaker") or speaker
+        if "question" in fields and not {"context", "utterance"} & fields.keys():
+            row.context = fields.pop("question")
+        if "utterance" in fields and not (row.utterance or fields.get("question")):
+            raise BadCell("utterance", _FILL_IN)
+        if not (row.context or row.utterance or fields.get("question")):
+            raise BadCell("context" if "context" in columns else "question", _FILL_IN)
 
     def _language(self) -> str:
-        text = "".join(cells[self.columns[f]][:200] for _, cells in self.sheet.rows for f in ("context", "utterance"))
-        # A Chinese character carries about as much as three letters.
-        return "zh" if 3 * len(re.sub("[^\u4e00-\u9fff]+", "", text)) > len(re.sub("[^A-Za-z]+", "", text)) else "en"
+        spread = self.rows[:: len(self.rows) // 500 + 1]
+        wordy = ("question", *self.layout.readings)
+        found = identify_language(
+            text for row in spread for text in (row.context, row.utterance, *(row.fields.get(f, "") for f in wordy))
+        )
+        code, name = found or ("en", "")
+        said = f"The items are in {name}, judging by their text." if found else "The items are taken to be in English."
+        self.notes.append(f"{said} If not, set --language.")
+        return code
 
-    def _yes_or_no(self, cell: str) -> tuple[Option, ...]:
-        text = unicodedata.normalize("NFKC", cell).casefold().strip("\"'“”")
-        answer = next((name for name, pattern in _ANSWERS.items() if pattern.match(text)), None)
-        return classes(_YES_NO_WORDS[self.language], answer) if answer else ()
+    def _read_options(self, book: Phrasebook) -> None:
+        if self.layout.kind == "keyed":
+            self._read_keyed(book)
+        elif self.layout.kind == "classes":
+            self._read_classes(book, "implicature" if "implicature" in self.layout.columns else "answer")
+        else:
+            fields = self.layout.readings
+            check_readings(self.layout, {name: [row.fields[name] for row in self.rows[:1000]] for name in fields})
+            in_file_order = sorted(fields, key=self.layout.columns.__getitem__)
+            self._each(lambda row: self._take_readings(row, fields, in_file_order))
 
-    def _options(self, number: int, row: Mapping[str, str]) -> tuple[Option, ...]:
-        given = [field for field in self.roles if row.get(field)]
+    def _take_readings(self, row: _Row, fields: Sequence[str], in_file_order: Sequence[str]) -> None:
+        if not row.fields["correct"]:
+            raise BadCell("correct", _FILL_IN)
+        options = {
+            name: Option(row.fields[name], _ROLES.get(name, "distractor")) for name in fields if row.fields[name]
+        }
+        self._check_options(row, list(options.items()))
+        row.options = tuple(options.values())
+        row.in_file_order = [options[name] for name in in_file_order if name in options]
+
+    def _read_keyed(self, book: Phrasebook) -> None:
+        indices = self.layout.columns["options"]
+        names, parsed = [self.sheet.header[index] for index in indices], cache(choices_in)
+
+        def split(row: _Row) -> None:
+            cells = [row.cells[index] for index in indices]
+            row.choices = unmarked(cells, names) if cells[1:] else parsed(cells[0])
+
+        def resolve(row: _Row) -> None:
+            self._check_options(row, [("options", Option(text)) for text in row.choices.texts if text])
+            roles: dict[int, Role] = {key.place("answer", row.fields.get("answer", ""), row.choices): "correct"}
+            if row.fields.get("literal"):
+                roles.setdefault(key.place("literal", row.fields["literal"], row.choices), "literal")
+            texts = enumerate(row.choices.texts)
+            row.in_file_order = [Option(text, roles.get(place, "distractor")) for place, text in texts if text]
+            row.options = tuple(sorted(row.in_file_order, key=lambda option: _RANKS[option.role]))
+
+        self._each(split)
+        name = self.layout.name("answer" if "answer" in self.layout.columns else "options")
+        key = Key(name, ((row.fields.get("answer", ""), row.choices) for row in self.rows), self.settings.labels)
+        self._each(resolve)
+        if all({folded(option.text) for option in row.options} == {*YES_NO} for row in self.rows):
+            for row in self.rows:
+                row.options = classes({"yes": book.yes, "no": book.no}, folded(row.options[0].text))
+
+    def _read_classes(self, book: Phrasebook, name: str) -> None:
+        if not self.rows:
+            return
+        column, labels = self.layout.name(name), self.settings.labels
+        found = Classes(column, (row.fields[name] for row in self.rows), labels, book, is_implicature=name != "answer")
+        options = {correct: classes(found.texts, correct) for correct in found.texts}
+        problem = f"is not one of the classes ({', '.join(found.texts)[:200]}). Correct it, or name it in --labels."
+
+        def take(row: _Row) -> None:
+            if not (cell := row.fields[name]):
+                raise BadCell(name, _FILL_IN)
+            if cell in found.of:
+                row.options = options[found.of[cell]]
+            elif name == "implicature" and not labels:
+                self.unlabelled[row.number] = f"row {row.number}, column {column!r}: {cell[:40]!r} {problem}"
+            else:
+                raise BadCell(name, f"{cell[:40]!r} {problem}")
+
+        self._each(take)
+
+    def _check_options(self, row: _Row, options: Sequence[tuple[str, Option]]) -> None:
         seen: dict[str, str] = {}
-        for field in given:
-            if (first := seen.setdefault(" ".join(row[field].casefold().split()), field)) != field:
-                raise self._error(number, field, f"the same option as in {first}. Make the options differ.")
-        if len(given) < 2:
-            raise self._error(number, "correct", "this is the only option. Add one under literal or distractor1.")
-        return tuple(Option(row[field], self.roles[field]) for field in given)
+        for name, option in options:
+            if (text := " ".join(option.text.casefold().split())) in seen:
+                raise BadCell(name, f"the same option as in {seen[text]}. Make the options differ.")
+            if text in MAXIMS and row.fields.get("maxim") == "":
+                raise BadCell(name, f"{text!r} is a maxim, so the cells of this row seem to have shifted.")
+            seen[text] = name
+        if len(options) < (1 if self.explain else 2):
+            raise BadCell(options[0][0] if options else "options", "this is the only option. Add another.")
 
-    def _groups(
-        self, number: int, row: Mapping[str, str], cells: Sequence[str], options: Sequence[Option]
-    ) -> dict[str, list[str]]:
-        groups = flouted_maxims(dict(zip(self.sheet.header, cells, strict=True))) if self.marks_submaxims else {}
-        if "maxim" in row:
-            names = filter(None, _SEVERAL.split(row["maxim"].casefold()))
-            groups["maxim"] = [self._maxim(number, name) for name in names] or ["none"]
-        if self.yes_no:
-            groups["label"] = [option.kind for option in options if option.role == "correct"]
-        return {name: [cells[index] or "(empty)"] for name, index in self.group_columns.items()} | groups
+    def _items(self, words: Words) -> list[Item]:
+        items: list[Item] = []
+        rows_by_id: dict[str, int] = {}
+        repeats: Counter[str] = Counter()
+        # A context that every item has is part of the task, and does not tie some items together.
+        has_one_context = len({row.context for row in self.rows}) == 1
 
-    def _maxim(self, number: int, name: str) -> str:
-        bare = re.sub(r"^(the )?maxim of |^违反了?| maxim$|的?[准原]则$|[.。]$", "", name)
-        if bare not in _MAXIM_NAMES:
-            cure = f"Use {', '.join(MAXIMS)} or none; for other labels, rename the column and use --group-by."
-            raise self._error(number, "maxim", f"{name[:40]!r} is not a maxim. {cure}")
-        return _MAXIM_NAMES[bare]
+        def build(row: _Row) -> None:
+            fields, question = row.fields, row.fields.get("question", "")
+            groups = self._groups(row, words)
+            if (id := fields.get("id")) is None:
+                repeats[id := content_id(row.context, row.utterance + question, row.options)] += 1
+                id += f"-{repeats[id]}" if repeats[id] > 1 else ""
+            if not id:
+                raise BadCell("id", _FILL_IN)
+            if rows_by_id.setdefault(id, row.number) != row.number:
+                raise BadCell("id", f"{id!r} is also the id of row {rows_by_id[id]}. Make ids unique.")
+            cluster = fields.get("cluster", "")
+            cluster = ("" if has_one_context else row.context) if is_placeholder(cluster) else cluster
+            items.append(
+                Item(
+                    str(id),
+                    row.context,
+                    row.utterance,
+                    row.options if row.options[0].kind else words.placed(row.options, row.in_file_order),
+                    speaker=row.speaker,
+                    groups=groups,
+                    cluster=short_digest(str(cluster)) if cluster else None,
+                    explanation=fields.get("explanation", ""),
+                    extra={"question": question} if "question" in self.layout.columns else {},
+                )
+            )
 
-    def _log_unused(self) -> None:
-        ignored = self.roles if self.yes_no else ["implicature"]
-        used = {index for field, index in self.columns.items() if field not in ignored} | {*self.group_columns.values()}
-        unused = [
-            name for i, name in enumerate(self.sheet.header) if name and i not in used and name not in SUBMAXIM_COLUMNS
-        ]
-        if unused:
-            log.info("Columns of %s that are not used: %s.", self.sheet.name, ", ".join(unused)[:300])
+        self._each(build)
+        if repeated := repeats.total() - len(repeats):
+            self.notes.append(f"Rows that repeat an earlier row, and are scored again: {repeated}.")
+        return items
 
+    def _groups(self, row: _Row, words: Words) -> dict[str, list[str]]:
+        groups = flouted_maxims(dict(zip(self.sheet.header, row.cells, strict=True))) if self.has_submaxims else {}
+        if "maxim" in row.fields:
+            groups["maxim"] = words.maxims(row.fields["maxim"])
+        if row.options[0].kind:
+            groups["label"] = [option.kind for option in row.options if option.role == "correct"]
+        return {name: [str(row.cells[index]) or "(empty)"] for name, index in self.group_columns.items()} | groups
 
-def _notes(unlabelled: Sequence[int], repeats: Counter[str]) -> list[str]:
-    notes = []
-    if unlabelled:
-        rows = ", ".join(map(str, unlabelled[:10])) + (", ..." if len(unlabelled) > 10 else "")
-        notes.append(f"Rows left out because their implicature is neither yes nor no: {len(unlabelled)} (row {rows}).")
-    if repeated := repeats.total() - len(repeats):
-        notes.append(f"Rows that repeat an earlier row, and are scored again: {repeated}.")
-    return notes
+    def _account_for_rows(self, items: Sequence[Item]) -> None:
+        total, name = len(self.sheet.rows), self.sheet.name
+        if len(self.unlabelled) > _FEW_UNLABELLED * total:
+            self.bad |= self.unlabelled
+        elif left := self.unlabelled:
+            self.notes.append(
+                f"Rows left out because their implicature is no class: {len(left)} (row {numbers(left)})."
+            )
+        if len(self.bad) > total / 2 or not items:
+            raise Misread(f"{len(self.bad):,} of the {total:,} rows of {name} cannot be used:{listed(self.bad, 20)}")
+        if self.bad and not self.settings.skip_bad_rows:
+            raise InputError(
+                f"{len(self.bad):,} of the {total:,} rows of {name} cannot be used:{listed(self.bad)}\n"
+                "Correct them, or add --skip-bad-rows to go on without them."
+            )
+        if self.bad:
+            log.warning("Skipping these rows of %s:%s", name, listed(self.bad))
+            self.notes.append(f"Bad rows that were skipped: {len(self.bad)} (row {numbers(self.bad)}).")
+
+    def _prompt(self, item: Item) -> str:
+        columns = self.layout.columns
+        if self.explain:
+            return "explain"
+        if "question" in columns:
+            return "question"
+        if "utterance" not in columns:
+            ask = sum(row.context.endswith(("?", "？", ":", "：")) for row in self.rows)
+            return "question" if ask > len(self.rows) / 2 else "passage"
+        is_yes_no = tuple(option.kind for option in item.options) == YES_NO
+        return "yes-no" if is_yes_no and "context" in columns else "choice"

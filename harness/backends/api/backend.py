@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from math import exp
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -68,7 +67,7 @@ class ApiBackend:
         identity = {
             "endpoint": self.endpoint.identity,
             "scoring": job.wants.scoring,
-            "chat_template": _chats(job),
+            "chat_template": self._chats(job),
             "parameters": parameters,
             "seed": job.settings.seed if parameters["temperature"] else None,
         }
@@ -101,7 +100,7 @@ class ApiBackend:
         if is_round(counted) and counted < rough_tokens(request.prompt):
             return True
         if record.logprobs:
-            return sum(exp(value) for value in record.logprobs if value is not None) < 1e-3
+            return record.ignores_the_labels
         return not (record.cut_off or (record.text or "").strip())
 
     def answer(self, job: Job, requests: Sequence[Request], show: Show) -> Iterator[tuple[int, Outcome]]:
@@ -132,16 +131,19 @@ class ApiBackend:
 
         return Session(self._service, TOKEN_LIMITS[0])
 
+    def _chats(self, job: Job) -> bool:
+        return self.chats(job.benchmark, job.settings)
+
     def _exchange(self, job: Job, request: Request) -> Exchange:
         parameters, limits = self._parameters(job, request.wants), self.token_limits(job)
         too_few = max((limit for limit in limits if limit < parameters["max_tokens"]), default=0) if limits else None
-        return Exchange(self._service, request, _chats(job), parameters, too_few)
+        return Exchange(self._service, request, self._chats(job), parameters, too_few)
 
     def _crop_check(self, job: Job) -> CropCheck:
         def count_tokens(text: str) -> int | None:
             messages = (Message(role="user", content=text),)
             probe = replace(job.requests[0], messages=messages, wants=Writing(_PROBE_TOKENS))
-            exchange = Exchange(self._service, probe, _chats(job), self._parameters(job, probe.wants), None)
+            exchange = Exchange(self._service, probe, self._chats(job), self._parameters(job, probe.wants), None)
             return self._session.count_tokens(exchange)
 
         longest = max((request.prompt for request in job.requests), key=len)
@@ -151,19 +153,19 @@ class ApiBackend:
         parameters: dict[str, Any] = {"model": self.model}
         match wants:
             case LabelScores():
-                top = {"logprobs": True, "top_logprobs": _TOP_LOGPROBS} if _chats(job) else {"logprobs": _TOP_LOGPROBS}
+                top = (
+                    {"logprobs": True, "top_logprobs": _TOP_LOGPROBS}
+                    if self._chats(job)
+                    else {"logprobs": _TOP_LOGPROBS}
+                )
                 parameters |= {"temperature": float(job.settings.temperature or 0), "max_tokens": 1, **top}
             case Writing(max_tokens, temperature):
                 # max_tokens comes first because a server that dislikes it says so; some silently ignore the newer name.
                 parameters |= {"temperature": float(temperature), "max_tokens": max_tokens or TOKEN_LIMITS[0]}
-                parameters |= {} if _chats(job) else {"stop": ["\n\n"]}
+                parameters |= {} if self._chats(job) else {"stop": ["\n\n"]}
         if job.settings.reasoning_effort:
             parameters["reasoning_effort"] = job.settings.reasoning_effort
         return parameters | dict(self.settings.extra_body)
-
-
-def _chats(job: Job) -> bool:
-    return job.settings.chat_template != "off"
 
 
 def _batch_id(job: Job, request: Request) -> str:

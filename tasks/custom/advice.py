@@ -1,0 +1,63 @@
+"""Looks for the --columns that would read a file. It is offered only if it works, and nothing else does."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from harness import InputError, Settings, Sheet
+
+from .cells import is_a_list, is_number
+from .columns import ANSWERS, DISTRACTOR, TEXTS, Layout, families
+from .misreadings import is_prose
+from .problems import NeedsLabels
+from .reader import Reader
+
+_SAMPLE = 100  # rows
+_MOST_COLUMNS = 40
+
+
+def columns_that_read(sheet: Sheet, settings: Settings, explain: bool) -> tuple[dict[str, str], str] | None:
+    """The mapping, and what the user will still have to say about its codes."""
+    if len(sheet.header) > _MOST_COLUMNS:
+        return None
+    sample = replace(sheet, rows=[row for row in sheet.rows[:_SAMPLE] if row[0] not in sheet.ragged], ragged={})
+    kept = {f: name for f, name in settings.columns.items() if f not in ANSWERS and not DISTRACTOR.fullmatch(f)}
+    for rivals in _candidates(sample, settings.columns):
+        mappings = [_with_texts(sample, kept | answers, explain) for answers in rivals]
+        tried = [(mapping, _try(sample, settings, mapping, explain)) for mapping in mappings]
+        if working := [(mapping, question) for mapping, question in tried if question is not None]:
+            return working[0] if len(working) == 1 and working[0][0] != settings.columns else None
+    return None
+
+
+def _candidates(sheet: Sheet, given: Mapping[str, str]) -> Iterator[list[dict[str, str]]]:
+    """Sets of rival mappings for the answer, the likeliest set first."""
+    header = sheet.header
+    values = {name: [cells[index] for _, cells in sheet.rows] for index, name in enumerate(header) if name}
+    lists = [name for name, cells in values.items() if all(map(is_a_list, filter(None, cells))) and any(cells)]
+    series = ["+".join(header[index] for index in indices) for indices in families(sheet.keys).values()]
+    yield [{f: name for f, name in given.items() if f in ANSWERS or DISTRACTOR.fullmatch(f)}]
+    yield [{"options": options, "answer": name} for options in (*lists, *series) for name in values]
+    if "literal" in sheet.keys or any(map(DISTRACTOR.fullmatch, sheet.keys)):
+        yield [{"correct": name} for index, name in enumerate(header) if name and is_prose(sheet, index)]
+    yield [{"answer": name} for name, cells in values.items() if {*map(str.casefold, cells)} >= {"yes", "no"}]
+    codes = [name for name, cells in values.items() if all(map(is_number, cells)) and 1 < len(set(cells)) < 6]
+    yield [{"answer": name} for name in codes]
+
+
+def _with_texts(sheet: Sheet, mapping: dict[str, str], explain: bool) -> dict[str, str]:
+    """Adds the columns of prose that are left, in their order, if they are just those that are lacking."""
+    layout = Layout(sheet.header, mapping, explain)
+    prose = [index for index in layout.unused if is_prose(sheet, index)]
+    lacking = [field for field in ("context", "utterance") if field not in layout.columns]
+    if len({*TEXTS} & layout.columns.keys()) > 1 or len(prose) > len(lacking):
+        return mapping
+    return dict(zip(lacking, (sheet.header[index] for index in prose), strict=False)) | mapping
+
+
+def _try(sheet: Sheet, settings: Settings, mapping: Mapping[str, str], explain: bool) -> str | None:
+    """None if the mapping fails. Otherwise the question that remains, if any."""
+    try:
+        reader = Reader(sheet, replace(settings, columns=mapping, language="en", skip_bad_rows=False), explain)
+        return None if reader.layout.lacking or not reader.benchmark() else ""
+    except InputError as error:
+        return str(error) if isinstance(error, NeedsLabels) else None
