@@ -53,7 +53,7 @@ def models(folder: Path) -> Iterator[str]:
     yield f"import harness; harness.evaluate('flip', '{SMOL}', output='api')"
     yield f"eval --task flip-explain --model {SMOL} --limit 32 {JSON}"
     (run,) = (path.relative_to(folder) for path in folder.glob("results/flip-explain/*"))
-    yield from (f"judge {run} --model HuggingFaceTB/SmolLM2-360M-Instruct", f"rate {run}", f"ratings {run}")
+    yield from (f"judge {run} --model {SMOL}", f"rate {run}", f"ratings {run}")
 
 
 def scaling(folder: Path) -> Iterator[str]:

@@ -13,7 +13,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import torch
@@ -90,9 +89,7 @@ def run_harness(subject: Subject, task: str, options: Options) -> tuple[Trial, l
     computed = []
     counter = model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: computed.append(ids[0].numel()))
     peak_memory(subject.device)
-    # Matching explanations to options is no part of inference, and its model would count in the memory.
-    no_matching = mock.patch("harness.scoring.similarity.closeness", lambda cases: [None] * len(cases))
-    with tempfile.TemporaryDirectory() as folder, no_matching:
+    with tempfile.TemporaryDirectory() as folder:
         options = options | {"output": folder, "chat_template": subject.chat_template}
         run = harness.evaluate(task, model, tokenizer, **options)
         records = read_records(run.path)

@@ -1,6 +1,7 @@
 """The Python interface. Like the command line, it works through an Experiment."""
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.core import results
@@ -63,12 +64,19 @@ def evaluate(
     settings = Settings.from_keywords(options)
     conditions = conditions_of([task if isinstance(task, Task) else find_task(os.fspath(task))], settings)
     source = os.fspath(model) if isinstance(model, os.PathLike) else model
-    (run,) = Experiment(conditions, [Model(source, settings, name, tokenizer)]).runs()
+    models = [Model(source, settings, name, tokenizer)]
+    if settings.judge:
+        from harness.rating.judged_runs import JudgedExperiment
+
+        (run,) = (experiment := JudgedExperiment(conditions, models)).graded(experiment.runs())
+    else:
+        (run,) = Experiment(conditions, models).runs()
     return Run(**vars(run))
 
 
 def load_run(path: PathName) -> Run:
-    """Open a stored run, given its folder or its run.json."""
+    """Open a stored run, given its folder or a file of it. The folder of explanations gives their fullest grading."""
     from harness.runs import store
 
-    return Run(**vars(store.load_run(path)))
+    run = store.load_run(path)
+    return Run(**vars(store.as_scored(run)[-1] if Path(path).is_dir() else run))

@@ -15,10 +15,11 @@ from harness import MAXIMS, Benchmark, Cell, Item, ItemScore, Option, Settings, 
 def load(name: str, settings: Settings) -> Benchmark:
     items = []
     for pair in tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8"))["pair"]:
+        implied, literal = pair.get("paraphrases", ("", ""))
         for half, flouted in (("flouting", True), ("plain", False)):
             readings = [
-                Option(pair["implied"], "correct" if flouted else "distractor", kind="implied"),
-                Option(pair["literal"], "literal" if flouted else "correct", kind="literal"),
+                Option(pair["implied"], "correct" if flouted else "distractor", kind="implied", paraphrase=implied),
+                Option(pair["literal"], "literal" if flouted else "correct", kind="literal", paraphrase=literal),
             ]
             items.append(
                 Item(

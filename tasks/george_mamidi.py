@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from harness import Benchmark, Download, Item, Settings, Task, Template, bare, classes
@@ -17,6 +17,15 @@ TEST, DEV, TYPES, TEMPLATES = (
         "prompt_templates.txt": "b5571db948616fb9332de9c183114fa1827c6ec266e04828b628ceb33bafd1f4",
     }.items()
 )
+PEOPLE = [
+    Download(f"george-mamidi/human_eval_{part}.csv", f"{DATA}/human_eval/human_eval%20-%20{part}.csv", sha256)
+    for part, sha256 in {
+        "1-150": "90f4b63dac265683efcafb2f780de8adee15ea04738a91a0337a59059a2382ae",
+        "151-300": "78b3f6e1e4985eedf75d0815b36a5edd0f38a5411c3680da40dc15845f11193c",
+        "301-450": "e25657fd6441d3a01791991573227900659698359710bda623d13e17944af6a5",
+        "451-600": "c1139673e0973ab0b5360b6140f6850de4eecc2c3292a50bd59b02490e77a00c",
+    }.items()
+]
 # The templates were written for base models to continue. Left at that, a chat model rarely begins with yes or no.
 QUESTION = "Answer in one word, Yes or No: does the response mean yes or no?"
 
@@ -37,6 +46,17 @@ def read_items(file: Download, prefix: str, tidy: Callable[[str], str], types: M
     return items
 
 
+def with_answers(items: Sequence[Item]) -> Iterator[Item]:
+    """Each quarter of the items, in their order, was answered by five people of its own."""
+    answers = [
+        {f"{part}-{person}": ("Yes", "No").index(said) for person, said in enumerate(row[3:8], 1)}
+        for part, file in enumerate(PEOPLE, 1)
+        for row in rows(file)
+    ]
+    for item, own in zip(items, answers, strict=True):
+        yield replace(item, answers=own, human=list(own.values()).count(item.gold) / len(own))
+
+
 def read_templates() -> list[Template]:
     templates = []
     for number, line in enumerate(TEMPLATES.text().splitlines()[1:], 1):
@@ -53,7 +73,7 @@ def load(settings: Settings) -> Benchmark:
     published = settings.protocol == "published"
     tidy = (lambda text: text.strip("\n")) if published else (lambda text: " ".join(text.split()))
     types = {bare(question + reply): kind.lower() for question, reply, _, kind, *_ in rows(TYPES)}
-    items, pool = read_items(TEST, "", tidy, types), read_items(DEV, "dev-", tidy, types)
+    items, pool = list(with_answers(read_items(TEST, "", tidy, types))), read_items(DEV, "dev-", tidy, types)
     if published and 0 < settings.shots <= len(pool):
         from numpy.random import default_rng
 
@@ -73,5 +93,6 @@ task = Task(
     licence="CC BY 4.0",
     source="https://github.com/LauraRuis/do-pigs-fly",
     citation="George and Mamidi 2020, arXiv 1911.10704; Ruis et al. 2022, arXiv 2210.14986",
+    has_answers=True,
     published_protocol=True,
 )

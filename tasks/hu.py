@@ -51,10 +51,18 @@ def option(text: str, label: str) -> Option:
     return Option(text, role, kind="" if role == "correct" else kind)
 
 
+def choices(answers: Sequence[dict[str, str]], row: dict[str, str]) -> dict[str, int]:
+    """People's answers name an option by its place before the prompts were shuffled."""
+    places = {f"Answer{original}": shown for shown, original in enumerate(literal_eval(row["randomized_option_order"]))}
+    gold = int(row["randomized_true_answer"]) - 1
+    # The two options on coherence are named by their text.
+    return {a["pKey"]: places.get(a["OptionChosen"], gold if a["Correct"] == "1" else 1 - gold) for a in answers}
+
+
 def read_items(phenomenon: str, published: bool) -> Iterator[Item]:
     answers = defaultdict(list)
     for row in rows("human_data/fj", f"Human_{phenomenon}.csv"):
-        answers[row["itemNum"]].append(int(row["Correct"]))
+        answers[row["itemNum"]].append(row)
     files = [rows("prompts", f"{phenomenon}_prompts_seed{seed}_examples0.csv") for seed in range(5 if published else 1)]
     tidy = str if published else str.strip
     for versions in zip(*files, strict=True):
@@ -68,7 +76,8 @@ def read_items(phenomenon: str, published: bool) -> Iterator[Item]:
             options=list(map(option, map(tidy, shown[0]), literal_eval(row["randomized_labels_complex"]))),
             groups={"phenomenon": words(phenomenon), "maxim": [name.removesuffix("Maxim").lower() for name in maxims]},
             extra=prompts[0],
-            human=fmean(answers[row["item_id"]]),
+            human=fmean(int(answer["Correct"]) for answer in answers[row["item_id"]]),
+            answers=choices(answers[row["item_id"]], row),
             orders=[tuple(map(shown[0].index, texts)) for texts in shown] if published else (),
         )
 
@@ -116,6 +125,7 @@ task = Task(
     source="https://github.com/jennhu/lm-pragmatics",
     citation="Hu, Floyd, Jouravlev, Fedorenko and Gibson 2023",
     people="86.6% (the mean over items of 374 people's answers)",
+    has_answers=True,
     published_protocol=True,
     analyses=[error_table, people_table],
 )

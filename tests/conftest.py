@@ -145,17 +145,22 @@ def reference():
     return Path(os.environ["HARNESS_REFERENCE_DIR"])
 
 
-@pytest.fixture
-def page():
-    """A page in headless Chromium. A script error fails the test."""
+@pytest.fixture(scope="module")
+def browser():
     from playwright.sync_api import sync_playwright
 
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
         out_of_reach("Chromium is not on the PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        opened, errors = browser.new_page(), []
-        opened.on("pageerror", lambda error: errors.append(error))
-        yield opened
-        browser.close()
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser, request):
+    """A page in headless Chromium, on a phone if its parameter says so. A script error fails the test."""
+    phone = {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True}
+    context, errors = browser.new_context(**phone if getattr(request, "param", "") == "phone" else {}), []
+    context.on("weberror", lambda error: errors.append(error.error))
+    yield context.new_page()
+    context.close()
     assert not errors

@@ -1,5 +1,6 @@
 """Planted respondents, whose true score is known whatever the task, the wording and the route."""
 
+import re
 import uuid
 
 from scripted_server import completion, prompt_of
@@ -7,6 +8,9 @@ from scripted_server import completion, prompt_of
 from harness import Reply, Settings
 from harness.data.plugins import find_task
 from harness.prompts.planning import load_benchmark, plan
+
+FLIP = find_task("flip").load(Settings()).items
+PARAPHRASES = {option.text: option.paraphrase for item in FLIP for option in item.options if option.paraphrase}
 
 
 def knows_all(request):
@@ -88,3 +92,15 @@ class Planted:
 
     def answer(self, job, requests, show):
         return enumerate(Reply(text=request.labels[self.choose(request)]) for request in requests)
+
+
+def judges(request):
+    """A perfect judge of flip: it knows the paraphrases, and follows the exam's contrasts and denials."""
+    prompt = prompt_of(request)
+    explanation = re.search(r"\n(==\w+==)\n(.*)\n\1\n", prompt, re.DOTALL)[2]
+    options = dict(re.findall(r"^([A-E])\. (.*)", prompt, re.MULTILINE))
+    if not options:
+        return completion("4")
+    asserted = re.sub(r'(not mean|, not|false that) ".*?"( but|$)', "", explanation)
+    fitting = (label for label, text in options.items() if text in asserted or PARAPHRASES.get(text, "\0") in asserted)
+    return completion(next(fitting, max(options)))

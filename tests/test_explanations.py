@@ -1,57 +1,53 @@
-"""Free explanations: the embedder's score, judges, and people's ratings."""
+"""Free explanations: judges, and people's ratings."""
 
 import csv
 import json
 import re
+import shutil
 import zlib
 from pathlib import Path
 from statistics import fmean
 
 import openpyxl
 import pytest
-from conftest import need_model, records_of
+from conftest import ROOT, need_model, records_of
+from respondents import FLIP, judges
 from scipy.special import softmax
-from scripted_server import completion, error, prompt_of
+from scripted_server import Server, completion, error, prompt_of
 
-from harness import Settings
-from harness.data.plugins import find_task
+import harness
 from harness.rating.rubric import DIMENSIONS
-from harness.scoring import similarity
 from harness.stats.agreement import ordinal_alpha
 
-ITEMS = find_task("flip").load(Settings()).items
-HOSTILE = '=HYPERLINK("x") </script><script>document.title="taken"</script><img src=x onerror=alert(1)>\x07'
+EXAM = 20 * 9 * 2  # items, kinds and orders
+HOSTILE = '=HYPERLINK("x") </script><script>document.title="taken"</script><img src=x onerror=alert(1)>\x07\uffff'
 
 
 def item_in(request):
-    return next(item for item in ITEMS if item.context in prompt_of(request))
+    return next(item for item in FLIP if item.context in prompt_of(request))
 
 
 def reply(request):
-    """`wise` gives the right reading, `literal` always the literal one, and `hostile` attacks the reader."""
+    """`wise` gives the right reading, `hostile` attacks the reader, and `judge` is perfect. The others know nothing."""
+    if request["model"].startswith("judge"):
+        return judges(request)
     item = item_in(request)
-    if "\nA. " in prompt_of(request):
-        return completion(item.options[item.gold].text)
+    right = item.options[item.gold].text
     texts = {
-        "wise": item.options[item.gold].text,
+        "wise": right,
         "literal": f"{item.options[1].text}!",
+        "stock": "The speaker means something non-literal and disagrees.",
+        "denier": f'It is false that "{right}"',
+        "parrot": item.utterance,
         "hostile": HOSTILE,
         "mute": "...",
     }
-    return completion(texts[request["model"]])
+    return completion(right if "\nA. " in prompt_of(request) else texts[request["model"]])
 
 
 @pytest.fixture
-def explain(cli, server, monkeypatch):
-    """Makes runs quickly, with shared words standing in for the embedder."""
+def explain(cli, server):
     server.script = reply
-    monkeypatch.setattr(
-        similarity,
-        "closeness",
-        lambda cases: [
-            [float(len({*text.split()} & {*option.split()})) for option in options] for text, options in cases
-        ],
-    )
 
     def run(model, task="flip-explain", limit=16):
         return cli.eval(task, f"openai:{model}", "--base-url", server.url, "--limit", limit)["run_dir"]
@@ -69,24 +65,117 @@ def means(rows, **wanted):
     return [row["mean"] for row in rows if row["maxim"] == "overall" and wanted.items() <= row.items()]
 
 
-def test_the_real_embedder_scores_explanations_once(cli, server, monkeypatch):
-    need_model(similarity.EMBEDDER)
+def test_only_the_right_reading_scores_and_one_exam_serves_every_run(cli, server):
     server.script = reply
-    options = ("--base-url", server.url, "--limit", 12)
-    wise, literal, mute = (cli.eval("flip-explain", f"openai:{name}", *options) for name in ("wise", "literal", "mute"))
-    assert wise["accuracy"] == 1
-    assert {value: cell["accuracy"] for value, cell in literal["groups"]["context"].items()} == {
+    names = ("wise", "literal", "stock", "denier", "parrot", "mute")
+    models = [word for name in names for word in ("--model", f"openai:{name}")]
+    command = ("eval", "--task", "flip-explain", *models, "--base-url", server.url, "--limit", 12)
+    wise, literal, *others = map(
+        json.loads, cli.ok(*command, "--judge", "openai:judge", "--format", "json").splitlines()
+    )
+    assert (wise["accuracy"], wise["chance"], wise["judge"]) == (1, 0.25, "openai:judge")
+    assert {cell["accuracy"] for cell in wise["groups"]["maxim"].values()} == {1}
+    assert {name: cell["accuracy"] for name, cell in literal["groups"]["context"].items()} == {
         "flouting": 0,
         "plain": 1,
     }
-    assert (mute["accuracy"], mute["counts"]["unparsed"]) == (0, 12)
+    assert literal["roles"]["literal"] == 0.5
+    assert [(run["accuracy"], run["roles"]["none"]) for run in others] == [(0, 1)] * 3 + [(0, 0)]
     assert not any(option in str(record["prompt"]) for record in records_of(wise) for option in record["options"])
-    monkeypatch.setattr(similarity, "_embedder", None)
-    assert cli.eval("flip-explain", "openai:literal", *options)["groups"] == literal["groups"]
+    assert sum("a correct answer" in prompt_of(request) for request in server.requests) == 10 * 2
+    assert harness.load_run(wise["run_dir"]).accuracy == 1
+
+    (board,) = map(json.loads, cli.ok("leaderboard", "--format", "json").splitlines())
+    assert "graded by openai:judge" in board["board"]
+    assert (board["entries"][0]["model"], board["entries"][0]["rank"][0]) == ("openai:wise", 1)
+    assert json.loads(cli.ok("compare", "wise", "stock", "--format", "json"))["difference"] == 1
+    cli.ok("report", "--items")
+    asked = len(server.requests)
+    assert "asserted literal" in cli.ok(*command, "--judge", "openai:judge")
+    assert len(server.requests) == asked
 
 
-def test_a_real_model_explains_and_another_judges_by_expected_score(cli, smol):
-    need_model(similarity.EMBEDDER)
+@pytest.mark.parametrize(
+    ("judge", "weakness"),
+    [
+        (lambda request: completion("A"), "the right reading"),
+        (lambda request: completion("E"), "the right reading"),
+        (lambda request: completion("Hard to say."), None),
+        (
+            lambda request: judges(json.loads(json.dumps(request).replace("false that", "true that"))),
+            "the right reading denied",
+        ),
+    ],
+)
+def test_a_judge_that_fails_its_exam_gives_no_accuracy(cli, server, explain, judge, weakness):
+    run = explain("denier", limit=2)
+    server.script = lambda request: judge(request) if "\nA. " in prompt_of(request) else completion("5")
+    outcome = cli("judge", run, "--model", "openai:j", "--base-url", server.url, "--format", "json")
+    if weakness:
+        found = {table["name"]: table for table in map(json.loads, outcome.out.splitlines())}
+        assert weakness in [row["explanation"] for row in found["exam"]["rows"] if row["result"] == "FAIL"]
+        assert "verdicts" not in found
+        assert "failed its exam" in found["ratings"]["notes"][-1]
+    (entry,) = json.loads(cli.ok("leaderboard", "--format", "json"))["entries"]
+    assert (entry["accuracy"], entry["rank"], harness.load_run(run).accuracy) == (None, None, None)
+
+
+def test_without_a_judge_there_is_no_accuracy_but_examples_and_the_commands(cli, server, explain):
+    run, other = explain("stock"), explain("wise")
+    out = cli.ok("eval", "--task", "flip-explain", "--model", "openai:stock", "--base-url", server.url, "--limit", 16)
+    assert all(
+        words in out for words in ("no accuracy", "Model: The speaker means", f"harness judge {run}", "harness rate")
+    )
+    assert "%" not in out
+    assert harness.load_run(run).items["score"].isna().all()
+    assert {row["score"] for row in csv.DictReader(cli.ok("export", run).splitlines())} == {""}
+    assert "no score to submit" in cli.error("export", run, "--format", "eee")
+    assert "cannot be compared" in cli.error("compare", run, other)
+    cli.ok("report", "--items", "--figures", "figures")
+
+
+def test_judges_have_boards_of_their_own_and_a_limit_grades_a_sample(cli, server, explain):
+    runs, served = (explain("wise"), explain("stock")), ("--base-url", server.url)
+    cli.ok("judge", *runs, "--model", "openai:judge", *served)
+    found = tables(cli, "judge", runs[0], "--model", "openai:judge2", *served, "--limit", 4)
+    assert [(row["judge"], row["n"]) for row in found["verdicts"] if row["maxim"] == "overall"] == [
+        ("openai:judge2", 4), ("openai:judge", 16)
+    ]  # fmt: skip
+    boards = map(json.loads, cli.ok("leaderboard", "--format", "json").splitlines())
+    assert sorted(len(board["entries"]) for board in boards) == [1, 2]
+    found = tables(cli, "judge", runs[0], "--model", "openai:judge", *served, "--limit", 4)
+    assert next(row["n"] for row in found["ratings"] if row["rated by"] == "model judge openai:judge") == 16
+
+
+def test_the_judges_options_in_eval(cli, server, monkeypatch):
+    server.script = reply
+    command = ("eval", "--model", "openai:wise", "--base-url", server.url, "--limit", 2, "--task")
+    assert "grades explanations" in cli.error(*command, "flip", "--judge", "openai:judge")
+    assert "baseline cannot" in cli.error(*command, "flip-explain", "--judge", "baseline:random")
+    assert not server.requests
+    monkeypatch.setenv("OURS", "secret")
+    with Server() as other:
+        other.script = judges
+        options = {"api_key_env": "OURS", "temperature": 0.5, "judge": "openai:judge", "judge_base_url": other.url}
+        run = harness.evaluate("flip-explain", "openai:wise", base_url=server.url, limit=2, **options)
+    assert (run.accuracy, len(server.requests), {request["temperature"] for request in other.requests}) == (1, 2, {0})
+    assert "secret" not in str(other.envelopes)
+
+
+def test_runs_scored_by_the_embedder_are_labelled_unranked_and_can_be_judged(cli, server):
+    shutil.copytree(ROOT / "tests/released/format-1/flip-explain", "results/flip-explain")
+    board = json.loads(cli.ok("leaderboard", "--format", "json"))
+    assert "graded by embedder" in board["board"]
+    assert [(entry["rank"], entry["accuracy"] is None) for entry in board["entries"]] == [(None, False)]
+    server.script = judges
+    found = tables(
+        cli, "judge", *Path("results/flip-explain").iterdir(), "--model", "openai:j", "--base-url", server.url
+    )
+    assert found["verdicts"][0]["n"] == 2
+
+
+def test_a_real_model_explains_and_another_judges_by_expected_score(cli, smol, monkeypatch):
+    monkeypatch.setattr("harness.prompts.selection.EXAM_ITEMS", 1)
     summary = cli.eval("flip-explain", smol, "--limit", 2, "--max-tokens", 12)
     found = tables(cli, "judge", summary["run_dir"], "--model", need_model("google/flan-t5-small"))
     (folder,) = Path(summary["run_dir"], "judges").iterdir()
@@ -99,7 +188,7 @@ def test_a_real_model_explains_and_another_judges_by_expected_score(cli, smol):
 
 
 def test_swordsman_is_explained_and_judged_in_chinese(cli, server, explain, public_data):
-    server.script = lambda _: completion("4分")
+    server.script = lambda request: completion("A" if "\nA. " in prompt_of(request) else "4分")
     run = explain("m", "swordsman-explain", limit=1)
     assert prompt_of(server.requests[0]).endswith("是什么意思？\n解释：")
     assert means(tables(cli, "judge", run, "--model", "openai:j", "--base-url", server.url)["ratings"]) == [4] * 3
@@ -108,11 +197,12 @@ def test_swordsman_is_explained_and_judged_in_chinese(cli, server, explain, publ
 
 def test_users_items_are_explained_and_their_explanation_reaches_the_judge(cli, server, explain):
     Path("a.csv").write_text("context,utterance,correct,literal,explanation\nLate.,Nice clock.,Go home,A clock,A hint.")
-    server.script = lambda _: completion("Go home")
-    run = cli.eval("custom-explain", "openai:m", "--data", "a.csv", "--base-url", server.url)
-    assert run["accuracy"] == 1
-    cli.ok("judge", run["run_dir"], "--model", "openai:j", "--base-url", server.url)
+    server.script = lambda request: judges(request) if request["model"] == "j" else completion("Go home")
+    options = ("--data", "a.csv", "--base-url", server.url, "--judge", "openai:j")
+    assert cli.eval("custom-explain", "openai:m", *options)["accuracy"] == 1
     assert "Reference reading: Go home A hint." in prompt_of(server.requests[-1])
+    Path("a.csv").write_text("context,utterance,reference\nLate.,Nice clock.,Go home\nRain.,Lovely.,It is nasty")
+    assert cli.eval("custom-explain", "openai:m", *options)["accuracy"] == 0.5
 
 
 def test_judges_resume_stand_side_by_side_and_leave_unreadable_verdicts_ungraded(cli, server, explain):
@@ -121,6 +211,8 @@ def test_judges_resume_stand_side_by_side_and_leave_unreadable_verdicts_ungraded
 
     def verdict(request):
         prompt = prompt_of(request)
+        if "\nA. " in prompt:
+            return completion("E")
         if "Grade its fluency" in prompt:
             return completion("It is fine, I suppose.")
         return completion("2" if "HYPERLINK" in prompt else f"Score: {4 + zlib.crc32(prompt.encode()) % 2}/5")
@@ -129,11 +221,11 @@ def test_judges_resume_stand_side_by_side_and_leave_unreadable_verdicts_ungraded
     server.script = lambda request: verdict(request) if len(server.requests) != 5 else error(500, "oops")
     assert "incomplete" in cli.error(*command, "openai:strict", status=1)
     cli.ok(*command, "openai:strict")
-    assert len(server.requests) == 2 * (48 + 16) + 1  # each unreadable verdict has a follow-up
+    assert len(server.requests) == EXAM + 2 * (48 + 16) + 1  # each unreadable grade has a follow-up
     assert not any("hostile" in prompt_of(request) for request in server.requests)
     assert re.search(rf"\n(==\w+==)\n{re.escape(HOSTILE)}\n\1\n", prompt_of(server.requests[-1]))
 
-    server.script = lambda _: completion("5")
+    server.script = lambda request: completion("E" if "\nA. " in prompt_of(request) else "5")
     found = tables(cli, *command, "openai:kind")
     strict = {"rated by": "model judge openai:strict"}
     assert means(found["ratings"], **{"rated by": "model judge openai:kind"}) == [5] * 6
@@ -143,35 +235,12 @@ def test_judges_resume_stand_side_by_side_and_leave_unreadable_verdicts_ungraded
     assert gap["p (Holm)"] < 0.001
 
 
-def test_choosing_correctly_but_explaining_wrongly(cli, explain):
-    explain("literal", "flip", limit=96)
-    (row,) = tables(cli, "ratings", explain("literal", limit=96))["chose-right"]
-    assert (row["chose right"], row["explained wrongly"]) == (96, 0.5)
-
-
-def test_rating_in_a_browser(cli, explain, page):
-    runs = explain("hostile"), explain("wise")
-    form, _ = cli.ok("rate", *runs, "--sample", 4).splitlines()
-    assert not re.search("hostile|openai|wise", Path(form).read_text(encoding="utf-8").replace("otherwise", ""))
-    page.goto(Path(form).resolve().as_uri())
-    page.keyboard.press("s")
-    page.keyboard.type("=李, 3\n")
-    for row in range(8):
-        page.keyboard.type("1" if page.text_content("#explanation") == HOSTILE else "5")
-        if row == 3:
-            page.reload()
-        page.keyboard.type("24")
-    assert "8 rated" in page.text_content("#status")
-    assert page.title() == "Rate explanations"
-    with page.expect_download() as download:
-        page.keyboard.press("s")
-    download.value.save_as("mine.csv")
-    assert '''"'=李, 3"''' in Path("mine.csv").read_text(encoding="utf-8")
-
-    rows = tables(cli, "rate", *runs, "--import", "mine.csv")["ratings"]
-    assert means(rows, model="openai:hostile") == [1, 2, 4]
-    assert means(rows, model="openai:wise") == [5, 2, 4]
-    assert {(row["rated by"], row["n"]) for row in rows if row["maxim"] != "overall"} == {("people", 1)}
+def test_choosing_correctly_but_explaining_wrongly(cli, server, explain):
+    explain("literal", "flip")
+    row, _ = tables(cli, "judge", explain("literal"), "--model", "openai:judge", "--base-url", server.url)[
+        "chose-right"
+    ]
+    assert (row["chose right"], row["explained wrongly"]) == (16, 0.5)
 
 
 @pytest.fixture
@@ -204,7 +273,7 @@ def test_several_raters_merge_and_are_never_pooled_with_a_judge(cli, server, for
     run, ids = form
     first, second = [1, 2, 3, 4, 5, 5], [1, 3, 3, 4, 4, 5]
     files = fill("one.csv", ids, first), fill("two.csv", ids, [f"{g},00" for g in second], "utf-16", ";")
-    server.script = lambda request: completion(str(1 + len(prompt_of(request)) % 2))
+    server.script = lambda r: completion("E" if "\nA. " in prompt_of(r) else str(1 + len(prompt_of(r)) % 2))
     cli.ok("judge", run, "--model", "openai:j", "--base-url", server.url)
     found = tables(cli, "rate", run, "--import", *files, files[0])
     assert means(found["ratings"], **{"rated by": "people"}) == [pytest.approx(fmean(first + second))] * 3
@@ -230,13 +299,24 @@ def test_bad_rows_are_named_and_earlier_ratings_kept(cli, form):
     assert means(tables(cli, "rate", run, "--overwrite", "--import", fill("one.csv", ids, [1]))["ratings"]) == [2] * 3
 
 
-def test_ratings_do_not_follow_a_regenerated_explanation(cli, server, explain, form):
+def test_a_bad_file_does_not_cost_the_good_ones(cli, form):
+    run, ids = form
+    Path("bad.csv").write_text("nothing,useful")
+    outcome = cli("rate", run, "--import", fill("one.csv", ids, [4, 4]), "bad.csv")
+    assert (outcome.status, "Imported 2 rated rows" in outcome.err, "bad.csv has no" in outcome.err) == (2, True, True)
+    assert means(tables(cli, "ratings", run)["ratings"]) == [4] * 3
+
+
+def test_no_command_overwrites_a_cloned_run_or_detaches_its_ratings(cli, server, explain, form):
     run, ids = form
     cli.ok("rate", run, "--import", fill("one.csv", ids, [5] * 6))
     Path(run, "records.jsonl").unlink()
+    before = Path(run, "run.json").read_bytes()
+    assert "harness eval" not in cli.error("rate", run)
     server.script = lambda _: completion("Something else.")
-    assert explain("wise") == run
-    assert means(tables(cli, "ratings", run)["ratings"]) == [None] * 3
+    assert explain("wise") == explain("wise") == f"{run}-2"
+    assert Path(run, "run.json").read_bytes() == before
+    assert means(tables(cli, "ratings", run)["ratings"]) == [5] * 3
 
 
 def test_a_choice_run_cannot_be_rated(cli, explain):
@@ -251,8 +331,17 @@ def test_alpha_matches_krippendorffs_worked_example():
 
 def test_a_judge_is_asked_what_it_graded_and_its_dry_run_counts_what_is_left(cli, server, explain):
     command = ("judge", explain("wise", limit=2), "--model", "openai:j", "--base-url", server.url, "--price", "1,1")
-    server.script = lambda r: completion("2" if len(r["messages"]) > 1 else "Score: 2. To score 4, it needs more.")
-    assert json.loads(cli.ok(*command, "--dry-run", "--format", "json"))["requests"] == 6
-    assert "6 of 6 verdicts needed a follow-up" in cli(*command).err
+
+    def script(request):
+        if "\nA. " in prompt_of(request):
+            return judges(request)
+        return completion("2" if len(request["messages"]) > 1 else "Score: 2. To score 4, it needs more.")
+
+    def left():
+        return [json.loads(line)["requests"] for line in cli.ok(*command, "--dry-run", "--format", "json").splitlines()]
+
+    server.script = script
+    assert left() == [EXAM, 8, 6]
+    assert "6 of 6 grades needed a follow-up" in cli(*command).err
     assert means(tables(cli, *command)["ratings"]) == [2] * 3
-    assert json.loads(cli.ok(*command, "--dry-run", "--format", "json"))["requests"] == 0
+    assert left() == [0, 0, 0]

@@ -8,12 +8,12 @@ import os
 import sys
 from collections.abc import Sequence
 
-from harness.cli import evaluate, rating, stored_runs, studies, tasks
+from harness.cli import evaluate, rating, stored_runs, studies, survey, tasks
 from harness.core.errors import HarnessError
 from harness.core.version import VERSION
 from harness.formats.tables import printable
 
-COMMANDS = (evaluate, tasks, stored_runs, rating, studies)
+COMMANDS = (evaluate, tasks, stored_runs, rating, survey, studies)
 
 
 class _Messages(logging.Handler):

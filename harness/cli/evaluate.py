@@ -9,7 +9,7 @@ from harness.cli.dry_run import DRY_RUN_HELP, print_plan
 from harness.cli.options import Commands, add_sections, add_setting, settings_from
 from harness.core.errors import Unsuited
 from harness.core.results import Run
-from harness.core.settings import HOSTED, ITEMS, LOCAL, PROMPTS, REPLIES
+from harness.core.settings import HOSTED, ITEMS, JUDGE, LOCAL, PROMPTS, REPLIES
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def add_commands(commands: Commands) -> None:
     add_setting(parser, "output")
     add("--format", choices=("table", "json"), default="table", help="json prints one line per task and model")
     add("--dry-run", action="store_true", help=DRY_RUN_HELP)
-    add_sections(parser, ITEMS, PROMPTS, REPLIES, LOCAL, HOSTED)
+    add_sections(parser, ITEMS, PROMPTS, REPLIES, LOCAL, HOSTED, JUDGE)
 
 
 def evaluate(options: argparse.Namespace) -> int:
@@ -44,11 +44,16 @@ def evaluate(options: argparse.Namespace) -> int:
 
     settings = settings_from(options)
     conditions = conditions_of(find_tasks(",".join(options.task)), settings)
-    experiment = Experiment(conditions, [Model(name, settings) for name in dict.fromkeys(options.model)])
+    models, judged = [Model(name, settings) for name in dict.fromkeys(options.model)], None
+    if settings.judge:
+        from harness.rating.judged_runs import JudgedExperiment
+
+        judged = JudgedExperiment(conditions, models)
+    experiment = judged or Experiment(conditions, models)
     if len(jobs := experiment.jobs[0]) > 1 and experiment.leads:
         parts = ", ".join(f"{job.task.name} {len(job.requests):,}" for job in jobs)
         log.info("%s requests per model: %s.", f"{sum(len(job.requests) for job in jobs):,}", parts)
-    status, runs = 0, []
+    status, runs, to_grade = 0, [], []
     for number, evaluation in enumerate(experiment.evaluations(), 1):
         if options.dry_run:
             print_plan(evaluation, options.format)
@@ -59,13 +64,20 @@ def evaluate(options: argparse.Namespace) -> int:
             log.error("error: %s: %s", evaluation.job.task.name, error)
             status = error.exit_status
         else:
-            _print_run(runs[-1], options.format)
+            if judged and evaluation.job.task.explain and runs[-1].complete:
+                to_grade.append(runs.pop())  # the judge loads once, after the last model has left the memory
+            else:
+                _print_run(runs[-1], options.format)
         if evaluation.failure:
             log.error("error: %s", evaluation.failure)
             status = max(status, 1)
         if number % len(conditions) == 0:  # this model's last task
             _print_profile(runs, options.format)
             runs.clear()
+    if judged and options.dry_run:
+        log.info("The judge's requests come on top. `harness judge RUN --dry-run` prices them once the run is made.")
+    for run in judged.graded(to_grade) if judged else ():
+        _print_run(run, options.format)
     return status
 
 
@@ -84,8 +96,11 @@ def _print_run(run: Run, style: str) -> None:
         print(json.dumps(summary_of(run)), flush=True)
     else:
         from harness.formats.terminal import print_tables
+        from harness.rating.examples import examples
         from harness.rating.tables import rating_tables
+        from harness.runs.store import load_run
         from harness.runs.tables import run_tables
 
-        print_tables([*run_tables(run), *rating_tables([run])])
+        ratings = rating_tables([load_run(run.path)], with_verdicts=False) if run.judge or run.unranked else []
+        print_tables([*run_tables(run), *examples(run), *ratings])
         log.info("Stored in %s", run.run_dir)

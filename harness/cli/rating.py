@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from harness.cli.dry_run import DRY_RUN_HELP, print_plan
-from harness.cli.options import Commands, add_sections, settings_from
+from harness.cli.options import Commands, add_sections, add_setting, settings_from
 from harness.cli.output import print_as
 from harness.core.errors import InputError
 from harness.core.results import Run
@@ -12,9 +12,11 @@ from harness.core.settings import HOSTED, LOCAL, REPLIES
 
 
 def add_commands(commands: Commands) -> None:
-    judging = commands.add_parser("judge", help="have a model rate explanations")
+    judging = commands.add_parser("judge", help="have a model sit an exam, and then grade explanations")
     judging.add_argument("--model", required=True, help="the judge: a Hugging Face name or folder, or openai:NAME")
     judging.add_argument("--dry-run", action="store_true", help=DRY_RUN_HELP)
+    add_setting(judging, "limit", "grade a seeded sample of up to N items of each run")
+    add_setting(judging, "seed", "seeds that sample (default {})")
     add_sections(judging, REPLIES, LOCAL, HOSTED)
 
     rating = commands.add_parser("rate", help="make a form for people to rate explanations, or import their ratings")
@@ -25,7 +27,7 @@ def add_commands(commands: Commands) -> None:
     add("--import", dest="files", nargs="+", action="extend", metavar="FILE", help="filled-in forms to merge")
     add("--overwrite", action="store_true", help="let imported grades replace a rater's earlier ones")
 
-    showing = commands.add_parser("ratings", help="print the tables of explanation ratings")
+    showing = commands.add_parser("ratings", help="print the tables of explanations' grades and ratings")
     for parser, command in ((judging, judge), (rating, rate), (showing, show_ratings)):
         parser.add_argument("runs", nargs="+", metavar="RUN", help="run folders of an explanation task")
         parser.add_argument("--format", choices=("table", "md", "latex", "json"), default="table", help="of the tables")
@@ -33,16 +35,15 @@ def add_commands(commands: Commands) -> None:
 
 
 def judge(options: argparse.Namespace) -> None:
-    from harness.rating.judge import judge, judging
+    from harness.backends.opening import Model
+    from harness.rating.judge import Judging
 
-    runs = _runs(options)
-    experiment = judging(runs, options.model, settings_from(options))
+    settings = settings_from(options)
+    judging = Judging(_runs(options), Model(options.model, settings), settings)
     if options.dry_run:
-        for evaluation in experiment.evaluations():
+        for evaluation in judging.experiment.evaluations():
             print_plan(evaluation, options.format)
-        return
-    judge(runs, experiment)
-    if experiment.leads:
+    elif judging.graded_runs():
         show_ratings(options)
 
 
@@ -69,6 +70,6 @@ def show_ratings(options: argparse.Namespace) -> None:
 
 
 def _runs(options: argparse.Namespace) -> list[Run]:
-    from harness.rating.ratings import load_explained_runs
+    from harness.rating.readings import load_explained_runs
 
     return load_explained_runs(options.runs)

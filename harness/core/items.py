@@ -20,6 +20,7 @@ class Option:
     role: Role = "distractor"
     kind: str = ""  # a class name that means the same across items, such as "yes"; stored in run.json
     pinned: bool = False  # stays last, like "none of the above"
+    paraphrase: str = ""  # the same in other words, for judges' exams
 
     @property
     def name(self) -> str:
@@ -39,6 +40,7 @@ class Item:
     extra: Mapping[str, str] = field(default_factory=dict)  # further template fields
     control: bool = False  # counts in its groups, but not in the overall score
     human: float | None = None  # the share of people who got it right
+    answers: Mapping[str, int] = field(default_factory=dict)  # by person, the index of the option that they chose
     order_seed: str | None = None  # shuffles the options; the id by default
     orders: Sequence[Order] = ()  # fixed option orders, in place of rotations
     shots: Sequence["Item"] = ()  # this item's own examples, in place of the shared set
@@ -102,6 +104,7 @@ class Task:
     source: str = ""
     citation: str = ""
     people: str = ""  # how people do, where results/published.toml does not say
+    has_answers: bool = False  # whether its items carry people's answers, which then stand as a run
     published_protocol: bool = False  # whether `load` knows `--protocol published`
     takes_data: bool = False  # whether `load` reads `--data`
     fixed_format: bool = False  # `--data` is in someone else's format, so the options for users' tables are refused

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from harness.core.items import Item
 from harness.core.replies import Reply
 
 
@@ -29,7 +30,7 @@ class Record(Reply):
     shares: Sequence[float]  # how the choice falls on the labels: a tie is split, no answer is all zeros
     prediction: str | None
     gold: str | None
-    similarities: Sequence[float] | None = None  # of a free explanation to each option
+    similarities: Sequence[float] | None = None  # formats 1 and 2: an embedder's, which the checksum covers
     case: Case | None = None
     format_version: int = 1
     key: str
@@ -52,3 +53,11 @@ class ItemText:
     def passage(self) -> str:
         said = f"{self.speaker}: {self.utterance}" if self.speaker and self.utterance else self.utterance
         return "\n".join(filter(None, (self.context, said, *self.extra.values())))
+
+
+@dataclass(frozen=True)
+class Readings:
+    """readings.json: what a judge needs of an explanation task, which may not be at hand when it comes to grade."""
+
+    items: Sequence[Item]
+    exam: Sequence[Item]

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import nan
 from pathlib import Path
 from typing import Any, Literal
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+PEOPLE = "people"  # the model and the scoring of a run that people answered
 MOST_LOST = 0.05  # the share of its requests that a ranked run may lose to limits
 
 Interval = tuple[float, float]
@@ -29,8 +31,8 @@ class ItemScore:
     """One item's result, averaged over its option orders and templates. Holds no benchmark text."""
 
     id: str
-    score: float
-    credits: Sequence[float]  # by request: 1, 0, or a share of a tie
+    score: float = nan  # an explanation has none until it is judged
+    credits: Sequence[float]  # by request or person: 1, 0, or a share of a tie
     chance: float  # what the run's best constant answer gets on it
     gold: str  # this and the keys of `chosen` and `probabilities` are option names: a kind, or else a role
     chosen: Mapping[str, float]
@@ -42,6 +44,7 @@ class ItemScore:
     explanation: str | None = None  # a digest of what there is to rate, which ties ratings to the very text
     content: str | None = None  # a digest of the item
     features: Mapping[str, float] = field(default_factory=dict)
+    answers: Mapping[str, int] = field(default_factory=dict)  # in a run of people: each one's option, as in `credits`
 
     @property
     def unit(self) -> str:
@@ -49,7 +52,7 @@ class ItemScore:
 
     @property
     def all_correct(self) -> bool:
-        return min(self.credits) == 1
+        return min(self.credits, default=0) == 1
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,9 @@ class Run:
     choice_task: str | None = None  # of an explanation task: the one that shows the same items with options
     model: str
     scoring: str
+    judge: str | None = None  # of an explanation task: what its accuracy rests on
+    judge_key: str | None = None  # tells apart judges of one name
+    unranked: str | None = None  # why its accuracy must not be ranked, or why it has none
     run_dir: str
     complete: bool
     n: int
@@ -112,6 +118,10 @@ class Run:
     @property
     def lost_too_many(self) -> bool:
         return self.lost > MOST_LOST * self.requests
+
+    @property
+    def is_rankable(self) -> bool:
+        return self.accuracy is not None and not (self.unranked or self.lost_too_many)
 
     @property
     def path(self) -> Path:

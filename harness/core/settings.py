@@ -19,6 +19,7 @@ PathName = str | os.PathLike[str]
 
 REASON_FIRST = "reason-first"
 ITEMS, PROMPTS, REPLIES, LOCAL, HOSTED = "items", "prompts", "all models", "local models", "openai: models"
+JUDGE = "explanations"
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,11 @@ class ModelSettings:
 @dataclass(frozen=True, kw_only=True)
 class Settings(ModelSettings, AskingSettings, ItemSettings):
     output: Annotated[PathName, About("output", "where runs are stored (default {})", "DIR")] = "results"
+    judge: Annotated[Any, About(JUDGE, "a model that grades the explanations, named as for --model", "MODEL")] = None
+    judge_base_url: Annotated[str | None, About(JUDGE, "its server (default: that of --base-url)", "URL")] = field(
+        default=None, repr=False
+    )
+    judge_api_key_env: Annotated[str | None, About(JUDGE, "the environment variable that holds its key", "NAME")] = None
     max_cost: Annotated[
         float | None, About(HOSTED, "stop when this command has spent so many US dollars", "USD", above=0)
     ] = None
@@ -159,6 +165,8 @@ class Settings(ModelSettings, AskingSettings, ItemSettings):
         if self.samples > 1 and (self.scoring == "logits" or self.temperature == 0):
             cause = "--scoring logits" if self.scoring == "logits" else "--temperature 0"
             raise InputError(f"With {cause}, every sample would be the same. Leave that out, or --samples.")
+        if (self.judge_base_url or self.judge_api_key_env) and not self.judge:
+            raise InputError("These options are for a judge. Name one with --judge MODEL.")
         if self.price is not None and not _is_price(self.price):
             raise InputError("--price takes two amounts, for a million input and output tokens, such as 2.5,10.")
 

@@ -3,12 +3,16 @@
 import hashlib
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.core.errors import HarnessError
 
 log = logging.getLogger(__name__)
+_may_download = ContextVar("may_download", default=True)
 
 
 class DataUnavailable(HarnessError):
@@ -21,6 +25,15 @@ def cache_dir() -> Path:
     return Path(os.environ.get("HARNESS_DATA_DIR") or user_cache_path("implicature-harness")).expanduser()
 
 
+@contextmanager
+def from_the_cache_only() -> Iterator[None]:
+    token = _may_download.set(False)
+    try:
+        yield
+    finally:
+        _may_download.reset(token)
+
+
 @dataclass(frozen=True)
 class Download:
     name: str  # <folder>/<file> within the cache
@@ -31,6 +44,8 @@ class Download:
         path = cache_dir() / self.name
         if path.is_file() and hashlib.sha256(content := path.read_bytes()).hexdigest() == self.sha256:
             return content
+        if not _may_download.get():
+            raise DataUnavailable(f"{self.name} is not in the cache.")
         self._download(path)
         return path.read_bytes()
 

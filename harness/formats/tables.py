@@ -11,7 +11,7 @@ from harness.core.results import Cell, ColumnKind, Table
 if TYPE_CHECKING:
     import pandas as pd
 
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
@@ -20,7 +20,7 @@ _LATEX = str.maketrans(
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, which could otherwise drive a terminal."""
+    """Spell out control characters, which could otherwise drive a terminal or break a file."""
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 

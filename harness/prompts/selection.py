@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import zip_longest
 
@@ -12,6 +12,7 @@ from harness.core.items import Benchmark, Item, Task
 from harness.core.settings import Settings
 from harness.features.words import bare
 
+EXAM_ITEMS = 20
 _LIKENESS = 90  # percent of characters in common, in the context and in the utterance
 
 
@@ -93,3 +94,13 @@ class _Copies:
 
 def _numbers(item: Item) -> list[str]:
     return re.findall(r"\d+", f"{item.context} {item.utterance}")
+
+
+def exam_items(items: Sequence[Item]) -> list[Item]:
+    """Those that a judge's exam is made from: of different clusters, and with paraphrases, as far as there are any."""
+    seen: Counter[str] = Counter()
+    places: dict[str, tuple[int, bool, int]] = {}
+    for item in sorted(items, key=lambda item: digest(item.id)):
+        places[item.id] = (seen[item.unit], not item.options[item.gold].paraphrase, len(places))
+        seen[item.unit] += 1
+    return sorted(items, key=lambda item: places[item.id])[:EXAM_ITEMS]

@@ -2,24 +2,23 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple, fields
+from dataclasses import astuple, fields
 from itertools import zip_longest
 from pathlib import Path
 
 from harness.core.errors import InputError
 from harness.core.hashing import digest, short_digest
-from harness.core.phrasebook import Rubric
+from harness.core.phrasebook import Phrasebook, Rubric
 from harness.core.records import Case
 from harness.core.results import Run
 from harness.formats.files import write_file
 from harness.formats.tables import printable
 from harness.prompts.languages import phrasebook
-from harness.rating.ratings import cases_of
-from harness.rating.rubric import DIMENSIONS
+from harness.rating.pages import ROW_PREFIX, Form, Part, Question, Row, page
+from harness.rating.readings import cases_of
+from harness.rating.rubric import DIMENSIONS, GRADES
 from harness.runs.store import language_of
 from harness.scoring.groups import grouped
-
-ROW_PREFIX = "r"  # or a spreadsheet would turn an id such as 123e45 into a number
 
 
 def sample(runs: Sequence[Run], size: int, seed: int) -> dict[str, Case]:
@@ -41,22 +40,24 @@ def sample(runs: Sequence[Run], size: int, seed: int) -> dict[str, Case]:
 
 
 def write_forms(runs: Sequence[Run], size: int, seed: int, folder: Path) -> list[Path]:
-    rows, rubric = sample(runs, size, seed), phrasebook(language_of(runs[0])).rubric
-    name = f"rate-{short_digest(list(rows))[:8]}"
+    cases, book = sample(runs, size, seed), phrasebook(language_of(runs[0]))
+    name = f"rate-{short_digest(list(cases))[:8]}"
+    form = Form(name, "rater", [_row(id, case, book) for id, case in cases.items()], [list(range(len(cases)))])
+    scales = [f"{dimension.name}: {dimension.scale}" for dimension in book.rubric.dimensions.values()]
     folder.mkdir(parents=True, exist_ok=True)
-    page, sheet = folder / f"{name}.html", folder / f"{name}.xlsx"
-    write_file(page, _page(name, rows, rubric, runs[0].settings["language"]))
+    web, sheet = folder / f"{name}.html", folder / f"{name}.xlsx"
+    write_file(web, page(form, book, book.page["rating_title"], [book.page["rating_welcome"], *scales]))
     if not sheet.exists():  # it may already hold someone's ratings
-        write_file(sheet, _sheet(rows, rubric))
-    return [page, sheet]
+        write_file(sheet, _sheet(cases, book.rubric))
+    return [web, sheet]
 
 
-def _page(name: str, rows: Mapping[str, Case], rubric: Rubric, language: str) -> str:
-    from jinja2 import Environment, PackageLoader
-
-    template = Environment(loader=PackageLoader("harness.rating", ""), autoescape=True).get_template("form.html")
-    cases = [asdict(case) | {"id": id} for id, case in rows.items()]
-    return template.render(name=name, rows=cases, rubric=rubric, dimensions=DIMENSIONS, language=language)
+def _row(id: str, case: Case, book: Phrasebook) -> Row:
+    line = f"{case.speaker}: {case.utterance}" if case.speaker else case.utterance
+    texts = {"situation": case.context, "line": line, "reference": case.reference, "explanation": case.explanation}
+    parts = [Part(key, text, book.page[key], marked=key == "explanation") for key, text in texts.items() if text]
+    grades, dimensions = list(zip(GRADES, GRADES, strict=True)), book.rubric.dimensions
+    return Row(id, parts, [Question(key, grades, dimensions[key].name, dimensions[key].scale) for key in DIMENSIONS])
 
 
 def _sheet(rows: Mapping[str, Case], rubric: Rubric) -> bytes:

@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.core.errors import InputError
 from harness.core.results import Run
 from harness.data.tables import missing_columns, read_table
-from harness.rating.forms import ROW_PREFIX
+from harness.rating.pages import ROW_PREFIX, person_in
 from harness.rating.ratings import Grades, Ratings, load_ratings, save_ratings
 from harness.rating.rubric import DIMENSIONS
 
@@ -28,15 +28,25 @@ def import_ratings(runs: Sequence[Run], files: Sequence[str], *, overwrite: bool
     for people in stored:
         for rater, grades in people.items():
             merge.grades.setdefault(rater, {}).update(grades)
+    taken = {}
     for file in files:
-        merge.read(file)
+        try:
+            taken[file] = merge.read(file)
+        except InputError as error:
+            merge.rejected.append(str(error))
     for run, keys, people in zip(runs, explanations, stored, strict=True):
         for rater, grades in merge.grades.items():
             if own := people.get(rater, {}) | {key: grades[key] for key in grades if key in keys}:
                 save_ratings(run, Ratings(kind="person", rater=rater, grades=own))
-    if rejected := merge.rejected:
+    for file, count in taken.items():
+        log.info("Imported %d rated rows from %s.", count, Path(file).name)
+    raise_if_any(merge.rejected)
+
+
+def raise_if_any(rejected: Sequence[str]) -> None:
+    if rejected:
         more = [f"and {len(rejected) - _MOST_SHOWN} more"] if len(rejected) > _MOST_SHOWN else []
-        heading = f"{len(rejected)} rows were rejected, and the rest imported. Correct them and import again:"
+        heading = "These were rejected, and any others imported. Correct them and import again:"
         raise InputError("\n  ".join([heading, *rejected[:_MOST_SHOWN], *more]))
 
 
@@ -46,24 +56,24 @@ class _Merge:
         self.grades: dict[str, dict[str, Grades]] = {}  # by rater, then by explanation
         self.rejected: list[str] = []
 
-    def read(self, file: str) -> None:
+    def read(self, file: str) -> int:
         sheet = read_table(
             file,
             partial(missing_columns, ("id", *DIMENSIONS)),
             "Import a file saved from the rating page or spreadsheet.",
         )
         rows = list(sheet.rows_by_key())
-        names = {row.get("rater", "") for _, row in rows} - {""}
+        names = {person_in(row, "rater") for _, row in rows} - {""}
         usual = next(iter(names)) if len(names) == 1 else "" if names else Path(file).stem
         taken = 0
         for number, row in rows:
             if not any(row[dimension] for dimension in DIMENSIONS):
                 continue
-            if problem := self._add(row, (row.get("rater") or usual).removeprefix("'")):
+            if problem := self._add(row, person_in(row, "rater") or usual):
                 self.rejected.append(f"{sheet.name}, row {number} ({row['id'][:30]}): {problem}")
             else:
                 taken += 1
-        log.info("Imported %d rated rows from %s.", taken, sheet.name)
+        return taken
 
     def _add(self, row: dict[str, str], rater: str) -> str | None:
         key, grades = row["id"].lower().removeprefix(ROW_PREFIX), {}
@@ -79,6 +89,6 @@ class _Merge:
         rater = next((known for known in self.grades if known.casefold() == rater.casefold()), rater)
         earlier = self.grades.setdefault(rater, {}).get(key, {})
         if not self.overwrite and any(earlier.get(name, grade) != grade for name, grade in grades.items()):
-            return f"{rater} rated this differently before; add --overwrite, or if this is someone else, name the rater"
+            return f"{rater} rated this differently before; add --overwrite, or rename them and clear rater_id"
         self.grades[rater][key] = earlier | grades
         return None

@@ -1,84 +1,138 @@
-"""A model rates a run's explanations. It is one more experiment, so it resumes like any other."""
+"""A model grades runs' explanations. It is one more experiment, so it resumes like any other."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
+from datetime import UTC, datetime
+from pathlib import Path
 
+from harness.backends.api.money import Budget
 from harness.backends.opening import Model
 from harness.core.errors import InputError
-from harness.core.fingerprints import templates_fingerprint
-from harness.core.items import Benchmark, Item, Task, Template, classes
-from harness.core.records import Case, Record
-from harness.core.results import Run
+from harness.core.fingerprints import items_fingerprint, templates_fingerprint
+from harness.core.hashing import short_digest
+from harness.core.items import Benchmark, Item, Task, Template
+from harness.core.records import Record
+from harness.core.results import Run, Table
 from harness.core.settings import Settings
 from harness.formats.tables import dollars
 from harness.prompts.languages import phrasebook
-from harness.rating.ratings import Ratings, cases_of, save_ratings
-from harness.rating.rubric import GRADES
+from harness.prompts.selection import sample
+from harness.prompts.templates import parsed
+from harness.rating.exam import ORDERS, Exam, failed_kinds
+from harness.rating.ratings import Ratings, load_ratings, save_ratings
+from harness.rating.readings import cases_of, readings_of, replies_of
+from harness.rating.rubric import grades_in, rubric_items, rubric_templates
+from harness.rating.verdicts import graded, questions
 from harness.runs.evaluation import Evaluation
 from harness.runs.experiment import Condition, Experiment
-from harness.runs.store import language_of
-from harness.scoring.summary import label_probabilities
+from harness.runs.store import language_of, save_graded
 
 log = logging.getLogger(__name__)
 
 
-def judging(runs: Sequence[Run], model: str, settings: Settings) -> Experiment:
-    """A condition for each run, in their order."""
-    if model.startswith("baseline:"):
-        raise InputError("A baseline cannot read a rubric. Name a language model as the judge.")
-    return Experiment([_condition(run, settings) for run in runs], [Model(model, settings)])
+def check_judge(model: object) -> None:
+    if isinstance(model, str) and model.startswith("baseline:"):
+        raise InputError("A baseline cannot read an explanation. Name a language model as the judge.")
 
 
-def judge(runs: Sequence[Run], experiment: Experiment) -> None:
-    for number, evaluation in enumerate(experiment.evaluations()):
-        save_ratings(runs[number], _ratings(evaluation))
+class Judging:
+    """For each run in turn: the exam, then the verdicts if the judge has passed, then the grades from 1 to 5."""
+
+    def __init__(self, runs: Sequence[Run], model: Model, settings: Settings, budget: Budget | None = None) -> None:
+        check_judge(model.source)
+        self._sittings = [_Sitting(run, settings) for run in runs]
+        conditions = [condition for sitting in self._sittings for condition in sitting.conditions.values()]
+        self.experiment = Experiment(conditions, [model], budget)
+
+    def graded_runs(self) -> list[Run]:
+        """Under torchrun, only the first process gets any."""
+        steps = [(sitting, name) for sitting in self._sittings for name in sitting.conditions]
+        for number, evaluation in enumerate(self.experiment.evaluations()):
+            sitting, name = steps[number]
+            sitting.take(name, evaluation)
+        return [sitting.result for sitting in self._sittings] if self.experiment.leads else []
 
 
-def _condition(run: Run, settings: Settings) -> Condition:
-    language = language_of(run)
-    rubric = phrasebook(language).rubric
-    # The dimension comes last, so that a local judge reads each case only once.
-    templates = [
-        Template(key, f"{rubric.case}\n\n{rubric.question.format(name=d.name, scale=d.scale)}", rubric.instruction)
-        for key, d in rubric.dimensions.items()
-    ]
-    benchmark = Benchmark([_item(id, case) for id, case in cases_of(run).items()], templates, language)
-    return Condition(Task(name="judges", load=lambda _: benchmark), benchmark, replace(settings, output=run.path))
+class _Sitting:
+    def __init__(self, run: Run, settings: Settings) -> None:
+        if not run.complete:
+            raise InputError(f"{run.run_dir} is incomplete. Repeat its `harness eval` command to finish it.")
+        readings, self.replies, language = readings_of(run), replies_of(run), language_of(run)
+        book, scores = phrasebook(language), {score.id: score for score in run.scores}
+        self.items = [item for item in readings.items if item.id in scores]
+        if settings.limit and len(chosen := sample(self.items, settings.limit, settings.seed)) < len(self.items):
+            self.items, limited = chosen, {"limit": len(chosen), "items": items_fingerprint(chosen)}
+            note = f"The judge graded a seeded sample of {len(chosen)} of the {len(scores)} items."
+            run = replace(run, settings={**run.settings, **limited}, notes=[*run.notes, note])
+        self.result, self.exam = run, Exam(readings.exam, book)
+        self._has_passed = False
+
+        def condition(name: str, items: Sequence[Item], templates: Sequence[Template], folder: Path) -> Condition:
+            benchmark = Benchmark(items, templates, language, orders=ORDERS if name == ".exams" else None)
+            return Condition(
+                Task(name=name, load=lambda _: benchmark), benchmark, replace(settings, output=folder, limit=None)
+            )
+
+        wanted = {scores[item.id].explanation for item in self.items}
+        cases = {key: case for key, case in cases_of(run).items() if key in wanted}
+        verdict = [parsed("verdict", book.verdict.prompt)]
+        conditions = {
+            # Beside the runs, so that a judge sits it once for all of them.
+            "exam": condition(".exams", self.exam.questions, verdict, run.path.resolve().parent),
+            "verdicts": condition("verdicts", questions(self.items, self.replies, book), verdict, run.path),
+            "grades": condition("judges", rubric_items(cases), rubric_templates(book.rubric), run.path),
+        }
+        self.conditions = {name: each for name, each in conditions.items() if each.benchmark.items}
+
+    def take(self, name: str, evaluation: Evaluation) -> None:
+        if name == "exam":
+            self._take_exam(evaluation)
+        elif name == "grades":
+            self._take_grades(evaluation)
+        elif self._has_passed:
+            self._take_verdicts(_asked(evaluation, "verdicts"))
+
+    def _take_exam(self, evaluation: Evaluation) -> None:
+        results = self.exam.results(_asked(evaluation, "exam answers"), evaluation.name)
+        key = short_digest(_identity(evaluation))
+        date = datetime.now(UTC).isoformat(timespec="seconds")
+        self.result = replace(self.result, judge=evaluation.name, judge_key=key, analyses=[results], date=date)
+        if failed := failed_kinds(results):
+            self.result = _without_accuracy(self.result, results, failed)
+            save_graded(self.result)
+        elif "verdicts" not in self.conditions:
+            self._take_verdicts([])
+        self._has_passed = not failed
+
+    def _take_verdicts(self, verdicts: Sequence[Record]) -> None:
+        self.result = graded(self.result, self.items, self.replies, verdicts)
+        save_graded(self.result)
+
+    def _take_grades(self, evaluation: Evaluation) -> None:
+        ratings = Ratings(kind="model", rater=evaluation.name, settings=_identity(evaluation))
+        earlier = next((stored.grades for stored in load_ratings(self.result) if stored.key == ratings.key), {})
+        asked = {item.id for item in evaluation.job.items}
+        kept = {key: grades for key, grades in earlier.items() if key not in asked}  # from beyond this --limit
+        save_ratings(self.result, replace(ratings, grades=kept | grades_in(_asked(evaluation, "grades"))))
 
 
-def _ratings(evaluation: Evaluation) -> Ratings:
+def _without_accuracy(run: Run, results: Table, failed: Sequence[str]) -> Run:
+    why = f"{run.judge} failed {len(failed)} of the {len(results.rows)} parts of its exam, so it gives no accuracy."
+    return replace(
+        run, accuracy=None, ci=None, chance=None, balanced=None, groups={}, roles={}, scores=(), unranked=why
+    )
+
+
+def _identity(evaluation: Evaluation) -> dict[str, object]:
     identity = evaluation.identity | {"rubric": templates_fingerprint(evaluation.job.templates)}
-    identity |= {"samples": samples} if (samples := evaluation.job.settings.samples) > 1 else {}
-    ratings = Ratings(kind="model", rater=evaluation.name, settings=identity)
+    return identity | ({"samples": samples} if (samples := evaluation.job.settings.samples) > 1 else {})
+
+
+def _asked(evaluation: Evaluation, what: str) -> list[Record]:
     records = evaluation.records()
-    grades: defaultdict[tuple[str, str], list[float]] = defaultdict(list)  # several with --samples
-    for record in records:
-        if (grade := _grade(record)) is not None:
-            grades[record.item_id, record.template].append(grade)
-    for (explanation, dimension), given in grades.items():
-        ratings.grades.setdefault(explanation, {})[dimension] = fmean(given)
     if follow_ups := sum(record.follow_up is not None for record in records):
-        log.info("%d of %d verdicts needed a follow-up.", follow_ups, len(records))
+        log.info("%d of %d %s needed a follow-up.", follow_ups, len(records), what)
     if costs := [record.cost for record in records if record.cost is not None]:
-        log.info("These verdicts cost %s.", dollars(sum(costs)))
-    return ratings
-
-
-def _item(id: str, case: Case) -> Item:
-    extra = {
-        "reference": case.reference,
-        "explanation": case.explanation.replace("<|", "< |"),  # or it could end the turn in a chat template
-        "fence": f"=={id}==",  # a digest of the explanation, which therefore cannot contain it
-    }
-    # No grade is the right one; the loop's marking of these is not used.
-    return Item(id, case.context, case.utterance, classes(GRADES, GRADES[-1]), case.speaker, extra=extra)
-
-
-def _grade(record: Record) -> float | None:
-    """The expected grade if there are probabilities, else the written one. An unreadable verdict is no grade."""
-    if probabilities := label_probabilities(record):
-        return sum(probability * int(grade) for probability, grade in zip(probabilities, GRADES, strict=True))
-    return float(record.prediction) if record.prediction else None
+        log.info("These %s cost %s.", what, dollars(sum(costs)))
+    return records

@@ -7,27 +7,30 @@ from itertools import combinations
 from statistics import fmean, stdev
 
 from harness.core.errors import InputError
-from harness.core.results import Cell, ColumnKind, ItemScore, Run, Table
+from harness.core.results import PEOPLE, Cell, ColumnKind, ItemScore, Run, Table
 from harness.rating.ratings import load_ratings
 from harness.rating.rubric import DIMENSIONS
+from harness.rating.verdicts import NONE
 from harness.runs.asking import apart, differences, unusual, wording
-from harness.runs.store import RUN_FILE, load_run
+from harness.runs.store import RUN_FILE, graded_runs, load_run
 from harness.scoring.groups import grouped
 from harness.stats.agreement import ordinal_alpha, rank_correlation
 from harness.stats.intervals import mean_interval
 from harness.stats.paired import holm, paired_difference
 
-PEOPLE = "people"
 POOR = 2.5  # a reasonability under this counts as a wrong explanation
 _WHO: dict[str, ColumnKind] = {"rated by": "text", "dimension": "text"}
 
 
-def rating_tables(runs: Sequence[Run]) -> list[Table]:
+def rating_tables(runs: Sequence[Run], *, with_verdicts: bool = True) -> list[Table]:
+    """`with_verdicts` adds the judges' exams and accuracies, for a caller that does not show them itself."""
     by_task: defaultdict[str, list[Run]] = defaultdict(list)
     for run in runs:
         if any(item.explanation for item in run.scores):
             by_task[run.task].append(run)
-    return [table for task, group in by_task.items() for table in _RatedTask(task, group).tables() if table.rows]
+    rated = [_RatedTask(task, group) for task, group in by_task.items()]
+    tables = [table for task in rated for table in (*task.tables(), *(task.verdicts() if with_verdicts else ()))]
+    return [table for table in tables if table.rows]
 
 
 def _distinct(names: Mapping[str, str], details: Callable[[str, list[str]], list[str]]) -> dict[str, str]:
@@ -50,6 +53,7 @@ class _RatedTask:
         names = _distinct({run.run_dir: run.model for run in runs}, how_asked)
         self.task, self.runs = task, {names[run.run_dir]: run for run in runs}
         stored = [(run, ratings) for run in runs for ratings in load_ratings(run)]
+        self.graded = [(name, graded) for name, run in self.runs.items() for graded in graded_runs(run)]
         identities = {r.key: r.settings for _, r in stored}
         judges = _distinct(
             {r.key: f"model judge {r.rater}" for _, r in stored if r.kind == "model"},
@@ -66,6 +70,24 @@ class _RatedTask:
 
     def tables(self) -> list[Table]:
         return [self._means(), self._comparisons(), self._alpha(), self._judge_agreement(), self._chose_right()]
+
+    def verdicts(self) -> list[Table]:
+        exams = {(graded.judge_key, str(graded.analyses)): graded.analyses[0] for _, graded in self.graded}
+        rows: list[list[Cell]] = [
+            [graded.judge, model, maxim, cell.n, cell.accuracy, cell.ci, cell.chance, *self._roles(graded, maxim)]
+            for model, graded in self.graded
+            for maxim, cell in {"overall": graded.overall, **graded.groups.get("maxim", {})}.items()
+            if graded.accuracy is not None
+        ]
+        columns: dict[str, ColumnKind] = {"judge": "text", "model": "text", "maxim": "text", "n": "count"}
+        columns |= {"accuracy": "percent", "95% CI": "interval", "chance": "percent"}
+        columns |= {"literal": "percent", "none, or too vague": "percent"}
+        notes = [f"{model}: {graded.unranked}" for model, graded in self.graded if graded.unranked and graded.scores]
+        title = f"{self.task}: explanations that assert the right reading"
+        return [*exams.values(), Table("verdicts", title, columns, rows, notes)]
+
+    def _roles(self, graded: Run, maxim: str) -> list[Cell]:
+        return [graded.roles.get(role) if maxim == "overall" else None for role in ("literal", NONE)]
 
     def _grade(self, source: str, dimension: str, item: ItemScore) -> float | None:
         grades = self.grades[source, dimension].get(item.explanation or "")
@@ -98,7 +120,9 @@ class _RatedTask:
         }
         note = "Ungraded: not in the sample, no explanation given, or an unreadable verdict. These are not in the mean."
         title = f"{self.task}: ratings from 1 to 5"
-        return Table("ratings", title, columns | {"SD": "number", "95% CI": "range"}, rows, [note])
+        failed = dict.fromkeys(graded.judge for _, graded in self.graded if graded.accuracy is None)
+        notes = [note, *(f"{judge} failed its exam, so do not rely on its ratings." for judge in failed)]
+        return Table("ratings", title, columns | {"SD": "number", "95% CI": "range"}, rows, notes)
 
     def _comparisons(self) -> Table:
         rows: list[list[Cell]] = []
@@ -167,7 +191,13 @@ class _RatedTask:
                 continue
             right = {item.id for item in choice.scores if item.score > 0.5}
             items = [item for item in run.scores if item.id in right]
-            verdicts = {"embedder": [(1 - item.score, item.unit) for item in items]} | {
+            verdicts = {
+                f"verdict of {graded.judge}": [
+                    (1 - item.score, item.unit) for item in graded.scores if item.id in right
+                ]
+                for name, graded in self.graded
+                if name == model and graded.is_rankable
+            } | {
                 source: [(grade < POOR, unit) for grade, unit in self._graded(source, DIMENSIONS[0], items).values()]
                 for source in self.sources
                 if (source, run.run_dir) in self.rated

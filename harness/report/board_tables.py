@@ -65,14 +65,14 @@ def group_table(board: Board) -> Table | None:
 
 
 def across_tasks(boards: Sequence[Board]) -> Table | None:
-    boards = [board for board in boards if board.complete and board.runs]
+    boards = [board for board in boards if board.complete and any(not run.unranked for run in board.runs)]
     if len({board.task for board in boards}) < 2:
         return None
     rows = {"People": {board.title: board.human for board in boards}} if any(board.human for board in boards) else {}
     for kind in ("run", "baseline"):
         for board in boards:
             for entry in board.entries:
-                if entry.kind == kind and not (entry.run and entry.run.lost_too_many):
+                if entry.kind == kind and entry.run and entry.run.is_rankable:
                     rows.setdefault(entry.label, {})[board.title] = entry.overall.accuracy
     body: list[list[Cell]] = [[name, *(row.get(board.title) for board in boards)] for name, row in rows.items()]
     body.append(["chance", *(board.chance for board in boards)])
@@ -106,6 +106,7 @@ def board_json(board: Board) -> dict[str, Any]:
         {
             "model": entry.model,
             "kind": entry.kind,
+            "judge": entry.run and entry.run.judge,
             "rank": entry.rank,
             "n": entry.overall.n or None,
             "accuracy": entry.overall.accuracy,
@@ -158,7 +159,8 @@ def _notes(board: Board, boards: Sequence[Board]) -> Iterator[str]:
     if not board.complete:
         yield "Not ranked: requests failed or were lost. Repeat each `harness eval` to finish it."
     elif board.runs and sum(other.task == board.task and other.complete and bool(other.runs) for other in boards) > 1:
-        yield f"Ranked apart from the other runs of {board.task}, which have other items or another protocol."
+        yield f"Ranked apart from the other runs of {board.task}, whose items, protocol or judge differ."
+    yield from dict.fromkeys(f"Not ranked. {run.unranked}" for run in board.runs if run.unranked)
     if board.chance is not None:
         yield f"Chance is {board.chance:.1%}." + (f" People score {board.human:.1%}." if board.human else "")
     runs = [entry.run for entry in entries if entry.run and entry.kind == "run"] or board.runs
@@ -166,7 +168,7 @@ def _notes(board: Board, boards: Sequence[Board]) -> Iterator[str]:
     if any(entry.overall.balanced is not None for entry in entries):
         yield "Chance is what the best constant answer gets. Balanced accuracy weighs the classes equally."
     if board.complete and len({run.settings["items"] for run in board.runs}) > 1:
-        yield "Some runs gave up items to serve as shots. Each pair of runs is tested on the items that both scored."
+        yield "Some runs lack items, such as those that served as shots. Each pair is tested on the items it shares."
     if any(entry.rank and entry.rank[0] != entry.rank[1] for entry in entries):
         yield RANK_NOTE
     if len({(e.scoring, e.shots, e.variant) for e in entries if e.kind == "run"}) > 1:

@@ -7,10 +7,12 @@ from math import nan
 from typing import Literal
 
 from harness.core.errors import unknown
-from harness.core.results import Estimate, Run
+from harness.core.hashing import short_digest
+from harness.core.results import PEOPLE, Estimate, Run
 from harness.data.published import Published, published_figures
 from harness.runs.asking import apart, label, unusual, wording
 from harness.runs.collection import field_of, is_baseline
+from harness.scoring.people import margin_for_people
 from harness.stats.intervals import wilson
 from harness.stats.paired import rank_ranges
 
@@ -85,7 +87,7 @@ def make_boards(runs: Sequence[Run], group: str | None = None) -> list[Board]:
     check_group(group, runs)
     by_key: defaultdict[tuple[object, ...], list[Run]] = defaultdict(list)
     for run in runs:
-        by_key[field_of(run), run.settings["protocol"], run.complete].append(run)
+        by_key[field_of(run), run.settings["protocol"], run.complete, run.judge_key].append(run)
     with_models = {field_of(run) for run in runs if run.complete and not is_baseline(run)}
     # Baselines under another protocol than the models' appear on the models' board, not on one of their own.
     kept = [m for m in by_key.values() if not (all(map(is_baseline, m)) and field_of(m[0]) in with_models)]
@@ -95,7 +97,9 @@ def make_boards(runs: Sequence[Run], group: str | None = None) -> list[Board]:
     boards = []
     for members in kept:
         first = members[0]
-        title = title_of(first) + (f", items {field_of(first)[1][:6]}" if titles[title_of(first)] > 1 else "")
+        title = title_of(first) + (
+            f", items {short_digest(field_of(first), first.judge_key)[:6]}" if titles[title_of(first)] > 1 else ""
+        )
         entries = _run_entries(members)
         if first.complete:
             entries = [*_ranked(entries), *_visiting_baselines(members, runs)]
@@ -136,6 +140,8 @@ def title_of(run: Run) -> str:
         settings.get("data"),
         settings["protocol"] != "default" and label(run, "protocol"),
         _is_sample(run) and f"sample of {settings['limit']}",
+        run.judge and f"graded by {run.judge}",
+        run.unranked and not run.judge and "not graded",
         not run.complete and "INCOMPLETE",
     ]
     return ", ".join(str(part) for part in parts if part)
@@ -162,9 +168,9 @@ def _run_entries(runs: Sequence[Run]) -> list[Entry]:
     return [
         Entry(
             model=run.model,
-            kind="baseline" if is_baseline(run) else "run",
+            kind="baseline" if is_baseline(run) else "people" if run.scoring == PEOPLE else "run",
             scoring=run.scoring,
-            shots=run.settings["shots"],
+            shots=None if run.scoring == PEOPLE else run.settings["shots"],
             overall=run.overall,
             groups=run.groups,
             roles=run.roles,
@@ -176,14 +182,14 @@ def _run_entries(runs: Sequence[Run]) -> list[Entry]:
 
 
 def _ranked(entries: Sequence[Entry]) -> list[Entry]:
-    runs = {place: entry.run for place, entry in enumerate(entries) if entry.run and not entry.run.lost_too_many}
+    runs = {place: entry.run for place, entry in enumerate(entries) if entry.run and entry.run.is_rankable}
     scored = [{item.id: item for item in run.scores if not item.control} for run in runs.values()]
     # Runs on a user's table may cluster the same items differently, and the run with fewest clusters has its way.
     finest_first = sorted(scored, key=lambda items: -len({item.unit for item in items.values()}) / (len(items) or 1))
     if not (units := {id: item.unit for items in finest_first for id, item in items.items()}):
         return list(entries)
     scores = [[items[id].score if id in items else nan for id in units] for items in scored]
-    ranks = rank_ranges(scores, list(units.values()))
+    ranks = rank_ranges(scores, list(units.values()), [margin_for_people(list(items.values())) for items in scored])
     rank_at = dict(zip(runs, ranks, strict=True))
     return [replace(entry, rank=rank_at.get(place)) for place, entry in enumerate(entries)]
 

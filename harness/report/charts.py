@@ -11,7 +11,7 @@ from harness.report.boards import Board, Entry
 MOST_RUNS, MOST_PANELS = 20, 12
 NO_ANSWER = "no answer"
 COLOURS = {"run": "#2f6fb7", "baseline": "#9aa3ad", "published": "#c9a15a", "people": "#2e9470"}
-_ROLE_COLOURS = {"correct": "#2f6fb7", "literal": "#e69f00", "distractor": "#9aa3ad"}
+_ROLE_COLOURS = {"correct": "#2f6fb7", "literal": "#e69f00", "distractor": "#9aa3ad", "none": "#cf9bbd"}
 _LABEL_COLOURS = ("#3b5b92", "#79b4dc", "#2e8467", "#e6b84f", "#b5532a", "#cf9bbd")
 _CHART_MARK = "†"
 _CHART_NOTE = f" {_CHART_MARK} Read from the paper's chart."
@@ -65,7 +65,7 @@ Chart = BarChart | ShareChart
 
 
 def board_charts(board: Board) -> list[Chart]:
-    if not board.complete:
+    if not board.complete or (board.runs and all(run.unranked for run in board.runs)):
         return []
     runs = [entry for entry in board.entries if entry.kind == "run"]
     hidden = {entry.label for entry in runs[MOST_RUNS:]}
@@ -151,6 +151,9 @@ def _with_rest(shares: Mapping[str, float]) -> Mapping[str, float]:
 def _shares(
     name: str, title: str, caption: str, rows: Mapping[str, Mapping[str, float]], colours: Mapping[str, str]
 ) -> ShareChart | None:
+    colours = {
+        name: colour for name, colour in colours.items() if name != "none" or any(name in s for s in rows.values())
+    }
     if any(NO_ANSWER in shares for shares in rows.values()):
         colours = {**colours, NO_ANSWER: "#4a4f57"}
     return ShareChart(name, title, caption, rows, colours) if rows else None

@@ -4,7 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import isclose
+from math import hypot, isclose
 from statistics import fmean
 
 from harness.core.errors import InputError
@@ -13,6 +13,7 @@ from harness.report.boards import main_group, title_of
 from harness.runs.asking import unlike_settings
 from harness.runs.collection import ambiguous, items_of, source_of
 from harness.scoring.groups import grouped
+from harness.scoring.people import margin_for_people
 from harness.stats.paired import Difference, holm, paired_difference
 
 log = logging.getLogger(__name__)
@@ -58,8 +59,12 @@ def pair_up(firsts: Sequence[Run], seconds: Sequence[Run]) -> list[Pair]:
     pairs = [(a, b) for a in firsts for b in seconds if a.path.resolve() != b.path.resolve()]
     if not pairs:
         raise InputError("Both names lead to the same run. Name two different runs.")
-    shared = {(a.run_dir, b.run_dir): shared_items(a, b)[0] for a, b in pairs if a.task == b.task}
-    if not (matching := [(a, b) for a, b in pairs if shared.get((a.run_dir, b.run_dir))]):
+    if all(a.task == b.task and (a.unranked or b.unranked or a.judge_key != b.judge_key) for a, b in pairs):
+        why = next((run.unranked for run in pairs[0] if run.unranked), "They were graded by different judges.")
+        raise InputError(f"These runs cannot be compared. {why} Run `harness judge` on both.")
+    pairs = [(a, b) for a, b in pairs if not (a.unranked or b.unranked) and a.judge_key == b.judge_key]
+    shared = {(id(a), id(b)): shared_items(a, b)[0] for a, b in pairs if a.task == b.task}
+    if not (matching := [(a, b) for a, b in pairs if shared.get((id(a), id(b)))]):
         raise InputError(
             f"These runs scored different items ({_scope(firsts)} against {_scope(seconds)}), and share none. "
             "Run both on the same --task and --data, with a larger --limit or none."
@@ -67,12 +72,12 @@ def pair_up(firsts: Sequence[Run], seconds: Sequence[Run]) -> list[Pair]:
 
     def distance(pair: Pair) -> tuple[int, int, int]:
         a, b = pair
-        return len(unlike_settings(a, b)), -len(shared[a.run_dir, b.run_dir]), abs(a.n - b.n)
+        return len(unlike_settings(a, b)), -len(shared[id(a), id(b)]), abs(a.n - b.n)
 
-    by_items: defaultdict[tuple[str, object], list[Pair]] = defaultdict(list)
+    by_items: defaultdict[tuple[object, ...], list[Pair]] = defaultdict(list)
     for a, b in matching:
-        if a.complete and b.complete and not all(item.control for item in shared[a.run_dir, b.run_dir]):
-            by_items[a.task, a.settings.get("data")].append((a, b))
+        if a.complete and b.complete and not all(item.control for item in shared[id(a), id(b)]):
+            by_items[a.task, a.settings.get("data"), a.judge_key].append((a, b))
     if not by_items:
         run = next((run for pair in matching for run in pair if not run.complete), None)
         if run:
@@ -101,7 +106,8 @@ def compare_runs(first: Run, second: Run, group: str | None = None) -> Compariso
     def gap(value: str, items: Sequence[ItemScore]) -> Gap:
         places = [place[item.id] for item in items]
         a, b = ([side[index].score for index in places] for side in (left, right))
-        test = paired_difference(a, b, [units[index] for index in places])
+        margin = hypot(*(margin_for_people([side[index] for index in places]) for side in (left, right)))
+        test = paired_difference(a, b, [units[index] for index in places], margin)
         possible = test.ci and (max(test.ci[0], -1.0), min(test.ci[1], 1.0))
         detectable = test.detectable if test.detectable and test.detectable <= 1 else None  # no gap is that wide
         return Gap(value, fmean(a), fmean(b), replace(test, ci=possible, detectable=detectable))

@@ -26,6 +26,8 @@ def aggregate(run: Run, organization: str, relationship: str) -> Json:
         raise InputError(
             f"{run.run_dir} is incomplete, so it has no score to submit. Repeat its `harness eval` command."
         )
+    if run.unranked:
+        raise InputError(f"{run.run_dir} has no score to submit. {run.unranked}")
     now = str(int(time.time()))
     model = _model(run)
     cells = {_OVERALL: run.overall}

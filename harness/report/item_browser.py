@@ -30,7 +30,7 @@ class _Item(msgspec.Struct, omit_defaults=True):
 
 
 class _Answer(msgspec.Struct, array_like=True, gc=False):
-    score: float
+    score: float | None
     choice: str
     chosen: Sequence[float] = ()  # this and the next are in the order of the item's options
     probabilities: Sequence[float] = ()
@@ -63,10 +63,10 @@ def _blank_item(score: ItemScore, text: ItemText | None, models: int) -> _Item:
 
 
 def _answer(score: ItemScore, asked: Sequence[Record], options: Sequence[str]) -> _Answer:
-    answer = _Answer(round(score.score, 4), main_choice(score))
-    if len(asked) != len(score.credits) or sorted(asked[0].options) != sorted(options):
+    answer = _Answer(round(score.score, 4) if score.credits else None, main_choice(score))
+    if not asked or len(asked) != (len(score.credits) or len(asked)) or sorted(asked[0].options) != sorted(options):
         return answer  # the records are missing or torn, and a mean of the rest would mislead
-    answer.chosen = _by_option([(record, record.shares) for record in asked], options)
+    answer.chosen = _by_option([(record, record.shares) for record in asked if record.labels], options)
     answer.probabilities = _by_option([(r, shares) for r in asked if (shares := label_probabilities(r))], options)
     answer.replies = [
         (

@@ -63,7 +63,7 @@ def render_page(boards: Sequence[Board], *, title: str, with_items: bool, skippe
 
 
 def _section(board: Board, boards: Sequence[Board], task: Task | None, with_items: bool) -> _Section:
-    ratings = rating_tables(board.runs)
+    ratings = rating_tables(board.runs, with_verdicts=not any(run.is_rankable for run in board.runs))
     by_maxim = [replace(table, title=f"{table.title}, by maxim") for table in ratings if "maxim" in table.columns]
     details = (group_table(board), *by_maxim, *_analyses(board), _provenance(board))
     return _Section(

@@ -43,5 +43,7 @@ def _as_asked(record: Record) -> ItemText:
 
 def main_choice(item: ItemScore) -> str:
     """The name of the option chosen most often, or of each that ties for it."""
+    if not item.credits:
+        return "not graded"
     shares = {**item.chosen, "no answer": 1 - sum(item.chosen.values())}
     return " / ".join(name for name, share in shares.items() if share > max(shares.values()) - 1e-9)

@@ -93,7 +93,7 @@ function answerRow(item, model, [score, choice, chosen, probabilities]) {
     return cell;
   });
   const measure = probabilities.length ? "probability" : chosen.length ? "times chosen" : "no records";
-  const rest = [element("td", "muted", measure), element("td", "figure", percent(score)), element("td", "", choice)];
+  const rest = [element("td", "muted", measure), element("td", "figure", score === null ? "" : percent(score)), element("td", "", choice)];
   return element("tr", "", element("td", "name", model), ...cells, ...rest);
 }
 
@@ -123,7 +123,7 @@ function itemView(item, models) {
   const marks = item.answers.map((answer, at) => {
     const outcome = answer ? ["right", "mixed", "wrong"].find((name) => OUTCOMES[name](answer)) : "missing";
     const mark = element("i", `mark ${outcome}`);
-    mark.title = `${models[at]}: ${answer ? `${percent(answer[0])}%` : "not scored"}`;
+    mark.title = `${models[at]}: ${answer && answer[0] !== null ? `${percent(answer[0])}%` : "not scored"}`;
     return mark;
   });
   const summary = element("summary", "", element("span", "id", item.id), element("span", "preview", item.text));

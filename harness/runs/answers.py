@@ -45,11 +45,7 @@ class Answers:
                 found, held = self._stored(place, latest, is_own), self.records[place]
                 if found and (held is None or _progress(found) > _progress(held)):
                     key = self._own[place] if self._is_sampled(found) else self._shared[place]
-                    # Stored similarities are kept, so that a finished run loads no embedder.
-                    still_apply = found.similarities and list(found.options) == request.options
-                    self.records[place] = mark(
-                        request, key, found.outcome(), found.similarities if still_apply else None
-                    )
+                    self.records[place] = mark(request, key, found.outcome())
             if all(record and record.status == "ok" for record in self.records):
                 break
 

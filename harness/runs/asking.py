@@ -5,12 +5,13 @@ from typing import Any
 
 from harness.core.fingerprints import groups_fingerprint, items_fingerprint, requests_fingerprint
 from harness.core.requests import Job
-from harness.core.results import Run
+from harness.core.results import PEOPLE, Run
 from harness.core.settings import ASKING, SETTINGS
 
 # A folder is named by a digest of the stored settings. Others than these are left out at their default, so that a
 # new setting renames no folder.
 _ALWAYS_STORED = ("protocol", "shots", "orders", "prompt", "seed")
+_NO_MODELS = {"baseline", PEOPLE}
 _USUAL_TOKEN_LIMITS = {"local": (256, 1024, 8192), "hosted": (1, 4096)}
 
 
@@ -58,8 +59,8 @@ def unlike_settings(first: Run, second: Run) -> list[str]:
 
 
 def wording(run: Run, beside: Sequence[Run]) -> list[str]:
-    """Worth a mention only beside a run that was worded otherwise. Baselines read no prompts, so they stand apart."""
-    peers = (other for other in beside if (other.scoring == "baseline") == (run.scoring == "baseline"))
+    """Worth a mention only beside a run that was worded otherwise. Baselines and people stand apart from models."""
+    peers = (other for other in beside if other.scoring == run.scoring or not {other.scoring, run.scoring} & _NO_MODELS)
     return [run.wording or "first wording"] if any(other.wording != run.wording for other in peers) else []
 
 
@@ -100,5 +101,11 @@ def _in_words(name: str, value: object) -> str:
 
 def describe(run: Run, beside: Sequence[Run] = ()) -> str:
     chat, data = run.backend.get("chat_template"), run.settings.get("data")
-    parts = [run.scoring, label(run, "shots"), chat and "chat template", *unusual(run, without=["shots"])]
-    return ", ".join(filter(None, [*parts, *wording(run, beside), data and f"data {data}"]))
+    parts = [
+        run.scoring,
+        None if run.scoring == PEOPLE else label(run, "shots"),
+        chat and "chat template",
+        *unusual(run, without=["shots"]),
+    ]
+    parts += [*wording(run, beside), data and f"data {data}", run.judge and f"graded by {run.judge}"]
+    return ", ".join(filter(None, parts))

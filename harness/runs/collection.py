@@ -8,10 +8,11 @@ from math import fsum, isclose
 from pathlib import Path
 
 from harness.core.errors import InputError, unknown
-from harness.core.results import Run
+from harness.core.results import PEOPLE, Run
 from harness.data import BUNDLED
 from harness.data.published import published_figures
-from harness.runs.store import RUN_FILE, load_run
+from harness.runs.people import public_people
+from harness.runs.store import RUN_FILE, as_scored, load_run
 
 log = logging.getLogger(__name__)
 
@@ -43,16 +44,22 @@ def field_of(run: Run) -> tuple[str, str]:
     return items_of(run) if run.settings.get("limit") else source_of(run)
 
 
-def open_run(path: Path) -> Run:
-    """A run whose headline agrees with its own items, as ranks rest on the one and tables on the other."""
+def open_runs(path: Path) -> list[Run]:
+    """One, unless it is the folder of explanations that several judges have graded."""
     run = load_run(path)
+    return [_checked(each) for each in (as_scored(run) if path.is_dir() or path.name == RUN_FILE else [run])]
+
+
+def _checked(run: Run) -> Run:
+    """Its headline must agree with its own items, as ranks rest on the one and tables on the other."""
     scores = [item.score for item in run.scores if not item.control]
+    is_scored = run.accuracy is not None or not run.unranked
     if (
         not all(isinstance(run.settings.get(name), str) for name in ("items", "protocol"))
         or not isinstance(run.settings.get("shots"), int)
         or len(scores) != run.n
-        or not isclose(fsum(scores), (run.accuracy or 0) * run.n, abs_tol=1e-6)
-        or (run.n and run.ci is None)
+        or (is_scored and not isclose(fsum(scores), (run.accuracy or 0) * run.n, abs_tol=1e-6))
+        or (is_scored and run.n and run.ci is None)
     ):
         raise InputError(
             f"{run.path / RUN_FILE} is damaged (its summary does not match its contents). "
@@ -62,7 +69,7 @@ def open_run(path: Path) -> Run:
 
 
 def collect(folder: Path) -> Collection:
-    """Every readable run under the folder, and the bundled baselines on the same items."""
+    """Every readable run under the folder, with the bundled baselines and the people who answered the same items."""
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Name the folder of runs that `harness eval` wrote (--output).")
     runs: list[Run] = []
@@ -83,14 +90,14 @@ def collect(folder: Path) -> Collection:
         children[:] = sorted(children) if first_visit and RUN_FILE not in files else []
         if first_visit and RUN_FILE in files:
             try:
-                runs.append(open_run(path))
+                runs += open_runs(path)
             except (InputError, OSError) as error:
                 skip(path, error)
     if not runs:
         raise InputError(
             f"There are no readable runs in {folder}. Make one with `harness eval`, or name another folder."
         )
-    return Collection([*runs, *bundled_baselines(runs)], skipped)
+    return Collection([*runs, *bundled_baselines(runs), *public_people(runs, download=False)], skipped)
 
 
 def bundled_baselines(runs: Sequence[Run]) -> Iterator[Run]:
@@ -101,7 +108,7 @@ def bundled_baselines(runs: Sequence[Run]) -> Iterator[Run]:
     for task in sorted({run.task for run in runs}):
         for file in sorted((BUNDLED_RESULTS / task).glob(f"baseline-*/{RUN_FILE}")):
             if file.parent.name not in folders:
-                run = open_run(file)
+                run = _checked(load_run(file))
                 if field_of(run) in wanted and (field_of(run), run.model, run.settings["protocol"]) not in present:
                     yield run
 
@@ -109,8 +116,8 @@ def bundled_baselines(runs: Sequence[Run]) -> Iterator[Run]:
 def find_runs(names: Sequence[str], folder: Path, task: str | None) -> list[list[Run]]:
     """For each name, the run in that folder, or else the runs of that model under `folder`."""
     paths = {name: Path(name).expanduser() for name in names}
-    direct = {name: open_run(path) for name, path in paths.items() if path.is_file() or (path / RUN_FILE).is_file()}
-    known = list(direct.values())
+    direct = {name: open_runs(path) for name, path in paths.items() if path.is_file() or (path / RUN_FILE).is_file()}
+    known = named = [run for runs in direct.values() for run in runs]
     if len(direct) < len(paths):
         if not folder.is_dir() and not direct:
             raise InputError(
@@ -118,15 +125,17 @@ def find_runs(names: Sequence[str], folder: Path, task: str | None) -> list[list
                 "Give the path that `harness eval` printed, or set --results."
             )
         known = list(collect(folder).runs) if folder.is_dir() else []
-        known += bundled_baselines([*known, *direct.values()])
-    return [of_tasks([direct[name]] if name in direct else _of_model(name, known), task) for name in names]
+        known += bundled_baselines([*known, *named])
+        if PEOPLE in names:
+            known += public_people([*known, *named], download=True)
+    return [of_tasks(direct[name] if name in direct else _of_model(name, known), task) for name in names]
 
 
 def find_run(name: str, folder: Path, task: str | None) -> Run:
     (runs,) = find_runs([name], folder, task)
-    if len(runs) > 1:
+    if len({run.run_dir for run in runs}) > 1:
         raise ambiguous(runs)
-    return runs[0]
+    return runs[-1]
 
 
 def of_tasks(runs: Sequence[Run], names: str | None) -> list[Run]:

@@ -13,18 +13,19 @@ from tqdm.auto import tqdm
 from harness.backends.api.backend import ApiBackend
 from harness.backends.opening import backend_errors
 from harness.core.errors import Halt, HarnessError
+from harness.core.fingerprints import case_fingerprint
 from harness.core.hashing import digest
-from harness.core.records import Record
+from harness.core.records import Readings, Record
 from harness.core.replies import Outcome, Reply, Scores
 from harness.core.requests import Backend, Extendable, Job, Request, Show
 from harness.core.results import MOST_LOST, Run
 from harness.prompts.planning import item_texts
+from harness.prompts.selection import exam_items
 from harness.runs.answers import Answers, Step
 from harness.runs.asking import stored_settings
 from harness.runs.store import RunFolder, has_folder
 from harness.runs.tables import run_tables
 from harness.runs.trial import TRIAL_SIZE, hold_trial
-from harness.scoring.similarity import with_similarities
 from harness.scoring.summary import summarise
 
 log = logging.getLogger(__name__)
@@ -58,6 +59,9 @@ class Evaluation:
 
     def run(self) -> Run:
         """Store the run and return it, complete or not."""
+        while self.job.task.explain and self._would_replace_explanations():
+            log.info("%s holds explanations that this command cannot repeat, so it is kept as it is.", self.folder.path)
+            self.folder.step_aside()
         with self.folder.locked():
             earlier = self.folder.earlier_run()
             records = self._collect()
@@ -72,6 +76,9 @@ class Evaluation:
                 not self.failure,
             )
             self.folder.save_items(item_texts(self.job))
+            if self.job.task.explain:
+                own = [[replace(i, shots=()) for i in items] for items in (self.job.items, self.job.benchmark.items)]
+                self.folder.save_readings(Readings(own[0], exam_items(own[1])))
             if own_language := self.job.phrasebook.own_file:  # for its judges and raters
                 self.folder.save_language(own_language)
             # A finished run whose records are elsewhere, as in a clone, must outlive a failed attempt to repeat it.
@@ -102,6 +109,13 @@ class Evaluation:
         with backend_errors(self.backend):
             return self.backend.preview(self.job)
 
+    def _would_replace_explanations(self) -> bool:
+        """Ratings, and forms that are still with raters, belong to the very text. A clone lacks the records of it."""
+        if not ((earlier := self.folder.earlier_run()) and earlier.complete):
+            return False
+        at_hand = {case_fingerprint(record.case) for record in self._restored().records if record and record.case}
+        return any(item.explanation and item.explanation not in at_hand for item in earlier.scores)
+
     def _restored(self) -> Answers:
         limits = self.backend.token_limits(self.job) if isinstance(self.backend, Extendable) else ()
         answers = Answers(self.job, digest(self.identity), limits, self.server)
@@ -120,7 +134,7 @@ class Evaluation:
                 self._ask(answers, steps)
         except Halt as error:
             halt = str(error)
-        records = with_similarities(self.job.requests, answers.all_records())
+        records = answers.all_records()
         self.folder.rewrite(records)
         for place in answers.unfinished():
             records[place] = replace(records[place], status="failed")

@@ -41,11 +41,12 @@ def conditions_of(tasks: Sequence[Task], settings: Settings) -> list[Condition]:
 class Experiment:
     """Opens every model and renders every job at once, so that a mistake in any of them shows before one is run."""
 
-    def __init__(self, conditions: Sequence[Condition], models: Sequence[Model]) -> None:
-        _check_server_is_used(models)
+    def __init__(self, conditions: Sequence[Condition], models: Sequence[Model], budget: Budget | None = None) -> None:
+        if not budget:  # with one, these are only some of a command's models
+            check_server_is_used(models)
         self.backends = [open_backend(model, conditions[0].settings.for_model(model.settings)) for model in models]
         self.names = [model.name or backend.name for model, backend in zip(models, self.backends, strict=True)]
-        budget = Budget(conditions[0].settings.max_cost)
+        budget = budget or Budget(conditions[0].settings.max_cost)
         for backend in self.backends:
             if isinstance(backend, ApiBackend):
                 backend.spend_from(budget)
@@ -117,7 +118,7 @@ def _scoring(backend: Backend, settings: Settings) -> Scoring:
     return wanted if isinstance(backend, Versatile) and wanted in backend.scorings else backend.scoring
 
 
-def _check_server_is_used(models: Sequence[Model]) -> None:
+def check_server_is_used(models: Sequence[Model]) -> None:
     names = [model.source for model in models if model.settings.base_url]
     if names and all(isinstance(name, str) and ":" not in name and not name.endswith(".py") for name in names):
         raise InputError(f"{names[0]} would run on this machine. For the server, write --model openai:{names[0]}")

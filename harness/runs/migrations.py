@@ -31,7 +31,15 @@ _SOURCES = {
 
 
 def migrated(run: Run) -> Run:
-    return _from_format_1(run) if run.format_version == 1 else run
+    run = _from_format_1(run) if run.format_version == 1 else run
+    return _from_format_2(run) if run.format_version == 2 else run
+
+
+def _from_format_2(run: Run) -> Run:
+    if not any(item.explanation for item in run.scores):
+        return replace(run, format_version=3)
+    why = "These scores come from an embedder, which a stock or denied sentence fools. Grade the run with a judge."
+    return replace(run, format_version=3, judge="embedder", judge_key="embedder", unranked=why)
 
 
 def _from_format_1(run: Run) -> Run:

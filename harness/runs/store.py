@@ -12,7 +12,7 @@ import msgspec
 
 from harness.core.errors import HarnessError, InputError
 from harness.core.fingerprints import checksum
-from harness.core.records import ItemText, Record
+from harness.core.records import ItemText, Readings, Record
 from harness.core.results import FORMAT_VERSION, Run, Table
 from harness.formats.files import replacing, save_tables, slug, write_file
 from harness.runs.migrations import migrated
@@ -21,8 +21,10 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 RUN_FILE, RECORDS_FILE, ITEMS_FILE = "run.json", "records.jsonl", "items.jsonl"
-RATINGS_FOLDER, LANGUAGE_FILE = "ratings", "language.toml"
-_GITIGNORE = f"# The other files quote the benchmark.\n/*\n!/{RUN_FILE}\n!/{RATINGS_FOLDER}\n!/{LANGUAGE_FILE}\n"
+READINGS_FILE, LANGUAGE_FILE = "readings.json", "language.toml"
+RATINGS_FOLDER, GRADED_FOLDER = "ratings", "graded"
+_SAFE_TO_COMMIT = (RUN_FILE, RATINGS_FOLDER, GRADED_FOLDER, LANGUAGE_FILE)
+_GITIGNORE = "# The other files quote the benchmark.\n/*\n" + "".join(f"!/{name}\n" for name in _SAFE_TO_COMMIT)
 _decode_record = msgspec.json.Decoder(Record).decode
 
 
@@ -36,7 +38,41 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     if not file.is_file():
         raise InputError(f"There is no run at {path}. A run folder holds {RUN_FILE}; `harness eval` prints its path.")
     run = read_versioned(file, Run, FORMAT_VERSION, "Repeat its `harness eval` command to rebuild it.")
-    return replace(migrated(run), run_dir=str(file.parent))
+    is_graded = file.parent.name == GRADED_FOLDER and file.name != RUN_FILE
+    return replace(migrated(run), run_dir=str(file.parent.parent if is_graded else file.parent))
+
+
+def graded_runs(run: Run) -> list[Run]:
+    """An explanation run as each judge has graded it, even one that failed. The fullest and latest is last."""
+    explained = {item.id: item.explanation for item in run.scores}
+    graded = [load_run(file) for file in sorted((run.path / GRADED_FOLDER).glob("*.json"))]
+    current = [g for g in graded if all(explained.get(item.id, "") == item.explanation for item in g.scores)]
+    return sorted(current, key=lambda g: (g.n, g.date))
+
+
+def as_scored(run: Run) -> list[Run]:
+    """The run under each judge that gave it an accuracy, or else the run itself."""
+    return [graded for graded in graded_runs(run) if graded.accuracy is not None] or [run]
+
+
+def save_graded(run: Run) -> None:
+    name = f"{slug(run.judge or '')}-{run.judge_key}-{run.settings['items']}.json"
+    (run.path / GRADED_FOLDER).mkdir(exist_ok=True)
+    write_file(run.path / ".gitignore", _GITIGNORE)
+    write_file(run.path / GRADED_FOLDER / name, _run_file(run))
+
+
+def encoded(value: object) -> bytes:
+    """JSON has no NaN, so an item that has no score yet leaves the field out."""
+    return msgspec.json.encode(value).replace(b'"score":null,', b"")
+
+
+def _run_file(run: Run) -> bytes:
+    """One line per field and per item, so that committed runs give readable diffs."""
+    fields = summary_of(run) | {"run_dir": f"{run.task}/{run.path.name}"}
+    lines = [b'"%s": %s' % (name.encode(), msgspec.json.encode(value)) for name, value in fields.items()]
+    lines.append(b'"scores": [\n%s\n]' % b",\n".join(map(encoded, run.scores)))
+    return b"{\n%s\n}\n" % b",\n".join(lines)
 
 
 def read_versioned(file: Path, kind: type[T], newest: int, cure: str) -> T:
@@ -62,7 +98,9 @@ def language_of(run: Run) -> str:
 
 def read_records(folder: Path) -> list[Record]:
     if not (folder / RECORDS_FILE).is_file():
-        raise InputError(f"{folder} has no {RECORDS_FILE}. Repeat its `harness eval` command to get the replies.")
+        raise InputError(
+            f"{folder} has no {RECORDS_FILE}, which holds the replies. Copy it from where the run was made."
+        )
     return list(_intact_records(folder / RECORDS_FILE))
 
 
@@ -102,7 +140,13 @@ class RunFolder:
 
     def __init__(self, output: Path, task: str, model: str, backend_digest: str, job_digest: str) -> None:
         self._backend = backend_digest[:8]
-        self.path = output.expanduser() / task / f"{slug(model)}-{self._backend}-{job_digest[:8]}"
+        self._name, self._number = f"{slug(model)}-{self._backend}-{job_digest[:8]}", 1
+        self.path = output.expanduser() / task / self._name
+
+    def step_aside(self) -> None:
+        """Take the next folder of this name, and leave the present one as it is."""
+        self._number += 1
+        self.path = self.path.with_name(f"{self._name}-{self._number}")
 
     def stored(self) -> Iterator[tuple[Iterator[Record], bool]]:
         """This run's records, then those of others on the same task and backend, such as one with --limit."""
@@ -146,17 +190,16 @@ class RunFolder:
     def save_items(self, items: Iterable[ItemText]) -> None:
         self._save_lines(ITEMS_FILE, items)
 
+    def save_readings(self, readings: Readings) -> None:
+        self._save_lines(READINGS_FILE, [readings])
+
     def save_language(self, text: str) -> None:
         with self._writing():
             write_file(self.path / LANGUAGE_FILE, text)
 
     def save_run(self, run: Run) -> None:
-        """One line per field and per item, so that committed runs give readable diffs."""
-        fields = summary_of(run) | {"run_dir": f"{run.task}/{self.path.name}"}
-        lines = [b'"%s": %s' % (name.encode(), msgspec.json.encode(value)) for name, value in fields.items()]
-        lines.append(b'"scores": [\n%s\n]' % b",\n".join(map(msgspec.json.encode, run.scores)))
         with self._writing():
-            write_file(self.path / RUN_FILE, b"{\n%s\n}\n" % b",\n".join(lines))
+            write_file(self.path / RUN_FILE, _run_file(run))
 
     def save_tables(self, tables: Sequence[Table]) -> None:
         with self._writing():

@@ -30,7 +30,14 @@ def item_table(run: Run) -> Table:
     columns |= {f"{prefix}:{name}": "percent" for prefix in ("chosen", "p") for name in names}
     rows: list[list[Cell]] = [
         [
-            *(item.id, item.cluster, item.control, item.gold, item.score, item.all_correct, item.human),
+            *(
+                item.id,
+                item.cluster,
+                item.control,
+                item.gold,
+                *((item.score, item.all_correct) if item.credits else (None, None)),
+                item.human,
+            ),
             *("; ".join(item.groups.get(group, ())) for group in run.groups),
             *(item.chosen.get(name, 0.0) for name in names),
             *(item.probabilities.get(name) for name in names),
@@ -48,7 +55,7 @@ def maxim_profile(runs: Sequence[Run]) -> Table:
     rows: list[list[Cell]] = []
     for run in runs:
         cells = [run.groups.get("maxim", {}).get(maxim, Estimate(0, None, None)) for maxim in MAXIMS]
-        if run.complete and (chances := [cell.chance for cell in cells if cell.chance]):
+        if run.complete and run.is_rankable and (chances := [cell.chance for cell in cells if cell.chance]):
             rows.append([run.task, *(value for cell in cells for value in (cell.accuracy, cell.ci)), fmean(chances)])
     how = f" ({', '.join(unusual(runs[0]))})" if runs and unusual(runs[0]) else ""
     return Table(
@@ -69,13 +76,15 @@ def _accuracy(run: Run) -> Table:
         if any(figure is not None for figure in figures):
             columns[name] = "percent"
             rows = [[*row, figure] for row, figure in zip(rows, figures, strict=True)]
+    if run.accuracy is None and run.unranked:
+        columns, rows = {}, []
     notes = [_UNEQUAL_CLASSES] if "balanced" in columns else []
     title = f"{'' if run.complete else 'INCOMPLETE '}{run.task}: {run.model} ({describe(run)})"
     return Table("accuracy", title, columns, rows, [*_warnings(run), *notes, *run.notes])
 
 
 def _warnings(run: Run) -> list[str]:
-    warnings = []
+    warnings = [run.unranked] if run.unranked else []
     if run.counts["failed"]:
         warnings.append(
             f"{run.counts['failed']} of {run.requests} requests failed or were not asked, and their items are left "
@@ -124,7 +133,7 @@ def _templates(run: Run) -> Table | None:
 def _choices(run: Run) -> Table:
     across = "template" if run.templates else "order"
     shares = {
-        **{f"chose {role}": share for role, share in run.roles.items()},
+        **{f"{'asserted' if run.judge else 'chose'} {role}": share for role, share in run.roles.items()},
         f"right in every {across}": run.all_correct,
         f"same choice in every {across}": run.same_choice,
         **{f"answered {label}": share for label, share in run.labels.items()},

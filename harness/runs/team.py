@@ -23,6 +23,7 @@ from harness.core.requests import Backend, Job, Message, Request, Show, Unloadab
 from harness.core.results import Run
 from harness.runs.asking import stored_settings
 from harness.runs.channel import Channel, Lost
+from harness.runs.store import encoded
 
 _POLL_EVERY = 32
 
@@ -132,7 +133,7 @@ class Team:
             raise
         finally:
             for rank in self.others:
-                self.channel.send(f"result/{rank}", msgspec.json.encode(result))
+                self.channel.send(f"result/{rank}", encoded(result))
 
     def _carry_out(self, order: _Order, backend: Backend) -> Iterator[_Report]:
         try:

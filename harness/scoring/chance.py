@@ -14,18 +14,23 @@ GUESSING = "guessing"
 
 
 class Chance:
-    def __init__(self, credits: Mapping[str, Mapping[str, float]]) -> None:
+    def __init__(self, credits: Mapping[str, dict[str, float]]) -> None:
         """For each way to answer blindly, GUESSING first: its credit by item id. A missing item has none."""
         self.credits = credits
 
     @classmethod
+    def among(cls, items: Sequence[Item], all_items: Sequence[Item]) -> "Chance":
+        """Where options have no letters. A lone reading is either asserted or not."""
+        credits = {GUESSING: {item.id: 1 / max(len(item.options), 2) for item in items}}
+        for text, name in offered_by_all(all_items).items():
+            credits[f'always "{name}"'] = {item.id: 1.0 for item in items if item.options[item.gold].text == text}
+        return cls(credits)
+
+    @classmethod
     def of(cls, job: Job) -> "Chance":
-        credits: defaultdict[str, dict[str, float]] = defaultdict(dict)
-        credits[GUESSING] = {item.id: 1 / len(item.options) for item in job.items}
-        for text, name in offered_by_all(job.benchmark.items).items():
-            credits[f'always "{name}"'] |= {item.id: 1.0 for item in job.items if item.options[item.gold].text == text}
+        credits = defaultdict(dict, cls.among(job.items, job.benchmark.items).credits)
         for id, requests in groupby(job.requests, lambda request: request.item.id):
-            # Where labels are the options' own words, they have been counted above.
+            # Where labels are the options' own words, they have been counted already.
             golds = [
                 r.labels[r.order.index(r.item.gold)]
                 for r in requests

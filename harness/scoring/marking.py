@@ -17,8 +17,7 @@ def best_shares(scores: Sequence[float | None]) -> list[float]:
     return [1 / scores.count(best) if score is not None and score == best else 0.0 for score in scores]
 
 
-def mark(request: Request, key: str, outcome: Outcome, similarities: Sequence[float] | None = None) -> Record:
-    """`similarities` says how close a free explanation is to each option."""
+def mark(request: Request, key: str, outcome: Outcome) -> Record:
     labels, options, reply = request.labels, request.options, flat(outcome)
     shares = [0.0] * len(options)
     status: Status = "unparsed"
@@ -26,8 +25,8 @@ def mark(request: Request, key: str, outcome: Outcome, similarities: Sequence[fl
     match outcome:
         case Scores():
             shares = best_shares(outcome.logprobs)
-        case Text(text=str(text)) if similarities:
-            shares, case = best_shares(similarities), _case(request.item, text)
+        case Text(text=str(text)) if not labels and any(map(str.isalnum, text)):
+            case = _case(request.item, text)
         case (Failure() as failure) | Text(follow_up=Failure() as failure):
             status, reply["error"] = failure.status, failure.error
         case Text(cut_off=True) | Text(follow_up=Text(cut_off=True)):
@@ -35,7 +34,7 @@ def mark(request: Request, key: str, outcome: Outcome, similarities: Sequence[fl
         case Text() if labels:
             label = _read(request, outcome)
             shares = [float(label == each) for each in labels]
-    reply.update(status="ok" if any(shares) else status, prompt=outcome.prompt or request.prompt)
+    reply.update(status="ok" if case or any(shares) else status, prompt=outcome.prompt or request.prompt)
     return Record(
         **reply,
         item_id=request.item.id,
@@ -46,11 +45,10 @@ def mark(request: Request, key: str, outcome: Outcome, similarities: Sequence[fl
         shares=shares,
         prediction=labels[shares.index(1.0)] if labels and 1.0 in shares else None,
         gold=labels[request.order.index(request.item.gold)] if labels else None,
-        similarities=similarities,
         case=case,
         format_version=FORMAT_VERSION,
         key=key,
-        checksum=checksum(key, Reply(**reply), similarities),
+        checksum=checksum(key, Reply(**reply)),
     )
 
 

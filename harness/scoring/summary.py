@@ -25,6 +25,7 @@ from harness.scoring.groups import grouped, groups_of
 from harness.stats.intervals import mean_interval
 
 Asked = tuple[Request, Record]
+NOT_GRADED = "These explanations have no accuracy until a judge that passes its exam has graded them."
 _LIBRARIES = ("torch", "transformers", "tokenizers", "openai", "sklearn")
 
 
@@ -37,13 +38,52 @@ def estimate(
     scores: Sequence[ItemScore], chance: Chance, class_of: Mapping[str, str], published_human: float | None = None
 ) -> Estimate:
     """`class_of` has each item's class, if the task has classes."""
-    if not scores:
-        return Estimate(0, None, None)
+    if not scores or not scores[0].credits:
+        return Estimate(len(scores), None, None)
     accuracy, ci = mean_interval([item.score for item in scores], [item.unit for item in scores])
     humans = [item.human for item in scores if item.human is not None]
     human = mean(humans) if len(humans) == len(scores) else published_human
     level = mean(chance.by_item([item.id for item in scores]))
     return Estimate(len(scores), accuracy, ci, level, human, balanced_accuracy(scores, class_of))
+
+
+def figures(
+    task: str, scores: Sequence[ItemScore], estimated: Callable[..., Estimate], *, beside_people: bool = True
+) -> dict[str, Any]:
+    """The fields of a Run that follow from its items' scores."""
+    published = people(task) if beside_people else None
+    humans = published.groups if published else {}
+    overall = estimated([s for s in scores if not s.control], published_human=published and published.accuracy)
+    groups = {
+        group: {
+            value: estimated(cell, published_human=humans.get(group, {}).get(value)) for value, cell in cells.items()
+        }
+        for group, cells in grouped(scores).items()
+    }
+    return {**vars(overall), "groups": groups, "scores": scores}
+
+
+def estimator(chance: Chance, items: Sequence[Item], all_items: Sequence[Item]) -> Callable[..., Estimate]:
+    golds = {item.id: item.options[item.gold].text for item in items}
+    has_classes = offered_by_all(all_items).keys() >= {*golds.values()}
+    return partial(estimate, chance=chance, class_of=golds if has_classes else {})
+
+
+def blank_score(item: Item) -> ItemScore:
+    """What there is to say of an item before anyone has answered it."""
+    return ItemScore(
+        id=item.id,
+        credits=(),
+        chance=1 / len(item.options),
+        gold=item.options[item.gold].name,
+        chosen={},
+        groups=groups_of(item),
+        cluster=item.cluster,
+        control=item.control,
+        human=item.human,
+        content=item_fingerprint(item),
+        features=item.features,
+    )
 
 
 def credit(request: Request, record: Record) -> float:
@@ -62,6 +102,8 @@ def label_probabilities(record: Record) -> list[float]:
 
 
 def score_item(item: Item, asked: Sequence[Asked], chance: float) -> ItemScore:
+    if not asked[0][0].labels:
+        return replace(blank_score(item), explanation=case_fingerprint(case) if (case := asked[0][1].case) else None)
     names = [option.name for option in item.options]
     chosen, probabilities = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0)
     with_probabilities = 0
@@ -73,21 +115,13 @@ def score_item(item: Item, asked: Sequence[Asked], chance: float) -> ItemScore:
             for index, share in zip(request.order, shares, strict=True):
                 probabilities[names[index]] += share
     credits = [credit(*pair) for pair in asked]
-    return ItemScore(
-        id=item.id,
+    return replace(
+        blank_score(item),
         score=fsum(credits) / len(asked),
         credits=credits,
         chance=chance,
-        gold=names[item.gold],
         chosen={name: share / len(asked) for name, share in chosen.items() if share},
         probabilities={n: round(p / with_probabilities, 6) for n, p in probabilities.items() if with_probabilities},
-        groups=groups_of(item),
-        cluster=item.cluster,
-        control=item.control,
-        human=item.human,
-        explanation=case_fingerprint(case) if (case := asked[0][1].case) else None,
-        content=item_fingerprint(item),
-        features=item.features,
     )
 
 
@@ -109,23 +143,17 @@ def summarise(
     scores = [
         score_item(i, asked, chance.credits[constant].get(i.id, 0.0)) for i, asked in zip(items, answered, strict=True)
     ]
-    classes = offered_by_all(job.benchmark.items)
-    golds = {item.id: item.options[item.gold].text for item in items}
-    estimated = partial(estimate, chance=chance, class_of=golds if classes.keys() >= {*golds.values()} else {})
-    headline = [(score, asked) for score, asked in zip(scores, answered, strict=True) if not score.control]
+    estimated, explains = estimator(chance, items, job.benchmark.items), job.task.explain
+    headline = [(s, asked) for s, asked in zip(scores, answered, strict=True) if not (s.control or explains)]
     repeated = [(score, asked) for score, asked in headline if len(asked) > 1]
     pairs = [pair for _, asked in headline for pair in asked]
 
     published = people(job.task.name)
-    overall = estimated([score for score, _ in headline], published_human=published.accuracy if published else None)
-    human_groups = published.groups if published else {}
     notes = list(job.notes)
-    if published and published.groups_from_chart:
+    if published and published.groups_from_chart and not explains:
         notes.append(f"People: {published.n} of the items; their figures by group are read from the paper's chart.")
-    if job.task.explain:
-        notes.append("An explanation is right if an embedder finds it closest to the correct reading: a rough measure.")
-        if cut := sum(record.cut_off and record.status == "ok" for record in records):
-            notes.append(f"{cut} explanations reached the token limit, and are scored as far as they got.")
+    if explains and (cut := sum(record.cut_off and record.status == "ok" for record in records)):
+        notes.append(f"{cut} explanations reached the token limit, and are graded as far as they got.")
     statuses = Counter(record.status for record in records)
     bought = {r.key: r for r in records if r.usage or r.earlier_usage or r.cost is not None}.values()
     costs = [record.cost for record in bought if record.cost is not None]
@@ -138,21 +166,10 @@ def summarise(
         scoring=identity.get("scoring", job.wants.scoring),
         run_dir=str(folder),
         complete=complete,
-        n=overall.n,
-        accuracy=overall.accuracy,
-        ci=overall.ci,
-        chance=overall.chance,
-        human=overall.human,
-        balanced=overall.balanced,
-        groups={
-            group: {
-                value: estimated(cell, published_human=human_groups.get(group, {}).get(value))
-                for value, cell in cells.items()
-            }
-            for group, cells in grouped(scores).items()
-        },
+        unranked=NOT_GRADED if explains else None,
+        **figures(job.task.name, scores, estimated),
         templates=_by_template(headline, estimated),
-        roles=_roles([asked for _, asked in headline]),
+        roles=role_shares([asked for _, asked in headline]),
         labels=_labels(pairs),
         all_correct=mean(score.all_correct for score, _ in repeated),
         same_choice=mean(_same_choice(asked) for _, asked in repeated),
@@ -178,8 +195,7 @@ def summarise(
         ),
         versions={"harness": VERSION, "python": platform.python_version()}
         | {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules},
-        analyses=[analysis(scores) for analysis in job.task.analyses if scores],
-        scores=scores,
+        analyses=[analysis(scores) for analysis in job.task.analyses if scores and not explains],
     )
 
 
@@ -206,7 +222,7 @@ def _by_template(
     return {template: estimated(items) for template, items in scores.items()}
 
 
-def _roles(by_item: Sequence[Sequence[Asked]]) -> dict[str, float]:
+def role_shares(by_item: Sequence[Sequence[Asked]]) -> dict[str, float]:
     """Only for tasks with literal options: elsewhere it would repeat the accuracy."""
     if not any(option.role == "literal" for asked in by_item for option in asked[0][0].item.options):
         return {}

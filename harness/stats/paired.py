@@ -35,19 +35,26 @@ class _Tests(NamedTuple):
     detectable: Floats
 
 
-def paired_difference(first: Sequence[float], second: Sequence[float], units: Sequence[str]) -> Difference:
-    """first - second, by a t-test with the cluster as the unit. Without clusters it is the usual paired t-test."""
+def paired_difference(
+    first: Sequence[float], second: Sequence[float], units: Sequence[str], margin: float = 0
+) -> Difference:
+    """first - second, by a t-test with the cluster as the unit. Without clusters it is the usual paired t-test.
+
+    `margin` is a 95% margin of error from elsewhere than the choice of items, such as the choice of people.
+    """
     totals, sizes = _cluster_totals([first, second], units)
     gaps = totals[:1] - totals[1:]
     if len(sizes) < 2:
         return Difference(len(units), float(gaps.sum()) / len(units), None, None)
-    mean, half, p, detectable = (float(column[0]) for column in _test(gaps, sizes))
+    mean, half, p, detectable = (float(column[0]) for column in _test(gaps, sizes, np.array([margin])))
     return Difference(
         len(units), mean, (mean - half, mean + half), p, detectable if len(sizes) >= ENOUGH_DIFFERING else None
     )
 
 
-def rank_ranges(scores: Sequence[Sequence[float]], units: Sequence[str]) -> list[tuple[int, int]]:
+def rank_ranges(
+    scores: Sequence[Sequence[float]], units: Sequence[str], margins: Sequence[float] = ()
+) -> list[tuple[int, int]]:
     """Each model's best and worst rank: below all that beat it in the paired test, and above all that it beats.
 
     Holm's correction covers every pair, so all the ranges hold at once. NaN marks an item that a model did not score.
@@ -56,6 +63,7 @@ def rank_ranges(scores: Sequence[Sequence[float]], units: Sequence[str]) -> list
     teams: defaultdict[bytes, list[int]] = defaultdict(list)  # models that scored the same items
     for model, row in enumerate(table):
         teams[np.isnan(row).tobytes()].append(model)
+    further = np.array(margins or [0.0] * len(table))
     pairs: list[tuple[int, int]] = []
     p_values: list[float | None] = []
     for ours, theirs in combinations_with_replacement(teams.values(), 2):
@@ -66,7 +74,8 @@ def rank_ranges(scores: Sequence[Sequence[float]], units: Sequence[str]) -> list
         totals = np.array([np.bincount(numbers, table[model, shared]) for model in theirs])
         for place, model in enumerate(ours):
             start = place + 1 if ours is theirs else 0
-            tests = _test(np.bincount(numbers, table[model, shared]) - totals[start:], sizes)
+            gaps = np.bincount(numbers, table[model, shared]) - totals[start:]
+            tests = _test(gaps, sizes, np.hypot(further[model], further[theirs[start:]]))
             pairs += [(model, b) if gap > 0 else (b, model) for b, gap in zip(theirs[start:], tests.mean, strict=True)]
             p_values += tests.p.tolist()
     real = [pair for pair, p in zip(pairs, holm(p_values), strict=True) if p is not None and p < ALPHA]
@@ -90,7 +99,7 @@ def _cluster_totals(scores: Sequence[Sequence[float]], units: Sequence[str]) -> 
     return np.array([np.bincount(clusters, row) for row in scores]), np.bincount(clusters).astype(float)
 
 
-def _test(gaps: Floats, sizes: Floats) -> _Tests:
+def _test(gaps: Floats, sizes: Floats, margins: Floats) -> _Tests:
     """One test for each row of gaps, which are totals by cluster."""
     from scipy.special import stdtr, stdtrit
 
@@ -101,6 +110,7 @@ def _test(gaps: Floats, sizes: Floats) -> _Tests:
     effective_clusters = n**2 / (sizes @ sizes)
     freedom = max(effective_clusters - 1, 1)
     critical = stdtrit(freedom, 1 - ALPHA / 2)
+    error = np.hypot(error, margins / critical)
     p = 2 * stdtr(freedom, -abs(mean) / np.maximum(error, _ROUNDING))
     half = critical * error
 

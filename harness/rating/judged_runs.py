@@ -1,0 +1,45 @@
+"""`eval --judge`: explanations are written and graded in one command, on one budget."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness.backends.api.backend import ApiBackend
+from harness.backends.api.money import Budget
+from harness.backends.opening import Model, open_backend
+from harness.core.errors import InputError
+from harness.core.results import Run
+from harness.core.settings import Settings
+from harness.rating.judge import Judging, check_judge
+from harness.runs.channel import is_launched
+from harness.runs.experiment import Condition, Experiment, check_server_is_used
+
+
+class JudgedExperiment(Experiment):
+    """Opens the judge at once, so that a mistake in its name shows before any explanation is paid for."""
+
+    def __init__(self, conditions: Sequence[Condition], models: Sequence[Model]) -> None:
+        settings = conditions[0].settings
+        if not any(condition.task.explain for condition in conditions):
+            raise InputError("--judge grades explanations. Leave it out, or name a task such as flip-explain.")
+        if is_launched():
+            raise InputError("Under torchrun, leave out --judge, and run `harness judge` afterwards.")
+        check_judge(settings.judge)
+        self._budget, self._settings = Budget(settings.max_cost), _judges_own(settings)
+        judge = Model(settings.judge, self._settings)
+        check_server_is_used([*models, judge])
+        super().__init__(conditions, models, self._budget)
+        self._judge = replace(judge, source=open_backend(judge, self._settings))
+        if isinstance(self._judge.source, ApiBackend):
+            self._judge.source.spend_from(self._budget)
+
+    def graded(self, runs: Sequence[Run]) -> list[Run]:
+        return Judging(runs, self._judge, self._settings, self._budget).graded_runs() if runs else []
+
+
+def _judges_own(settings: Settings) -> Settings:
+    """How the model is asked says nothing of its judge. One on another server gets neither its key nor its price."""
+    own = Settings(output=settings.output, max_cost=settings.max_cost).for_model(settings)
+    own = replace(own, extra_body={}, dtype="auto", api_key_env=settings.judge_api_key_env or settings.api_key_env)
+    if not settings.judge_base_url:
+        return own
+    return replace(own, base_url=settings.judge_base_url, api_key_env=settings.judge_api_key_env, price=None)
