@@ -10,7 +10,7 @@ import logging
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -21,6 +21,7 @@ import harness
 from bench.measure import in_new_process, matmul_rate, peak_memory
 from harness.backends.local.loading import is_out_of_memory
 from harness.core.records import Record
+from harness.core.replies import flat
 from harness.core.results import Cell, Table
 from harness.formats.terminal import print_tables
 from harness.runs.store import read_records
@@ -46,6 +47,8 @@ WORKLOADS = {
     "george-0-shots": Workload("george-mamidi", {}, 60),
     "george-5-shots": Workload("george-mamidi", {"shots": 5}, 50),
     "george-30-shots": Workload("george-mamidi", {"shots": 30}, 40, 200),
+    "flip-likelihood": Workload("flip", {"scoring": "likelihood"}, 48),
+    "swordsman-likelihood": Workload("swordsman", {"scoring": "likelihood"}, 12),
     "explanation": Workload("flip-explain", {"max_tokens": EXPLANATION_TOKENS}, 96),
 }
 
@@ -94,6 +97,8 @@ def run_harness(subject: Subject, task: str, options: Options) -> tuple[Trial, l
         run = harness.evaluate(task, model, tokenizer, **options)
         records = read_records(run.path)
     counter.remove()
+    bare = {(r.bare.prompt, *r.options): replace(r, **flat(r.bare.outcome())) for r in records if r.bare}
+    records += bare.values()
     answers = [
         [*record.spellings.values()] if record.spellings else record.logprobs or record.text for record in records
     ]
@@ -144,10 +149,10 @@ def best_batch_size(subject: Subject, records: Sequence[Record]) -> int:
 
 
 def agreement(ours: Sequence[Any], theirs: Sequence[Any]) -> tuple[float, float | None]:
-    """The share of equal answers, and the largest gap between log-probabilities normalised over the labels."""
+    """The share of equal answers, and the largest gap between log-probabilities."""
     if isinstance(theirs[0], str):
         return float(np.mean([(a or "").strip() == b.strip() for a, b in zip(ours, theirs, strict=True)])), None
-    first, second = (torch.tensor(answers).log_softmax(-1) for answers in (ours, theirs))
+    first, second = (torch.tensor(answers, dtype=torch.float64) for answers in (ours, theirs))
     return (first.argmax(-1) == second.argmax(-1)).float().mean().item(), (first - second).abs().max().item()
 
 

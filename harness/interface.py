@@ -7,7 +7,7 @@ from harness.core.hashing import short_digest
 from harness.core.items import MAXIMS, Benchmark, Item, Option, Role, Task, Template, classes
 from harness.core.phrasebook import Phrasebook
 from harness.core.replies import Reply
-from harness.core.requests import Backend, Job, LabelScores, Message, Request, Writing
+from harness.core.requests import Backend, Job, LabelScores, Likelihoods, Message, Request, Writing
 from harness.core.results import Cell, ColumnKind, Interval, ItemScore, Table
 from harness.core.settings import Settings
 from harness.core.version import VERSION as __version__
@@ -25,9 +25,9 @@ from harness.stats.intervals import mean_interval
 
 __all__ = [
     "MAXIMS", "Backend", "Benchmark", "Cell", "ColumnKind", "Doubtful", "Download", "HarnessError", "InputError",
-    "Interval", "Item", "ItemScore", "Job", "LabelScores", "Message", "NoHeader", "Option", "Phrasebook", "Reply",
-    "Request", "Role", "Run", "Settings", "Sheet", "Table", "Task", "Template", "Writing", "__version__", "bare",
-    "classes", "column_key", "confusion_table", "content_id", "correlation", "evaluate", "f1_table", "grouped",
-    "identify_language", "known_words", "load_run", "load_template", "mean_interval", "missing_columns", "phrasebook",
-    "read_table", "read_text", "short_digest", "table_in", "template_in", "unknown",
+    "Interval", "Item", "ItemScore", "Job", "LabelScores", "Likelihoods", "Message", "NoHeader", "Option",
+    "Phrasebook", "Reply", "Request", "Role", "Run", "Settings", "Sheet", "Table", "Task", "Template", "Writing",
+    "__version__", "bare", "classes", "column_key", "confusion_table", "content_id", "correlation", "evaluate",
+    "f1_table", "grouped", "identify_language", "known_words", "load_run", "load_template", "mean_interval",
+    "missing_columns", "phrasebook", "read_table", "read_text", "short_digest", "table_in", "template_in", "unknown",
 ]  # fmt: skip

@@ -1,5 +1,7 @@
 """Circa: indirect answers to polar questions, in ten everyday situations."""
 
+from functools import cache
+
 from harness import (
     Benchmark,
     Download,
@@ -26,21 +28,33 @@ LABELS = {
     "Yes, subject to some conditions": "conditional",
     "In the middle, neither yes nor no": "middle",
 }
+JUDGEMENTS = LABELS | {"Probably yes / sometimes yes": "yes", "Probably no": "no"}
+JUDGEMENTS |= {"I am not sure how X will interpret Y’s answer": "middle"}
 # A word that marks each situation, and its short name.
 SITUATIONS = {"flat": "buying a flat", "travelled": "a visit", "music": "music", "job": "changing jobs"}
 SITUATIONS |= {"weekends": "weekends", "colleagues": "leaving work", "books": "books", "food": "food"}
 SITUATIONS |= {"childhood": "old neighbours", "moved": "new neighbours"}
 
 
+@cache
+def answers(judgements: str) -> dict[str, int]:
+    """Five people's, merged into four classes as for the gold label. The file does not say who gave which."""
+    merged = (JUDGEMENTS.get(judgement) for judgement in judgements.split("#"))
+    return {str(person): list(READINGS).index(name) for person, name in enumerate(merged) if name}
+
+
 def load(settings: Settings) -> Benchmark:
     options = {label: classes(READINGS, name) for label, name in LABELS.items()}
     items = []
     for line in DATA.text().rstrip("\n").split("\n")[1:]:  # the file has no quoting
-        id, situation, question, _, answer, _, _, label = map(str.strip, line.split("\t"))
+        id, situation, question, _, answer, judgements, _, label = map(str.strip, line.split("\t"))
         if label in LABELS:
             groups = {"situation": next(name for word, name in SITUATIONS.items() if word in situation)}
             context = f'{situation}\nX asks: "{question}"'
-            items.append(Item(id, context, answer, options[label], "Y", groups, cluster=short_digest(context)))
+            item = Item(
+                id, context, answer, options[label], "Y", groups, short_digest(context), answers=answers(judgements)
+            )
+            items.append(item)
     return Benchmark(items, [load_template("circa")])
 
 

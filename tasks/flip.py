@@ -30,6 +30,7 @@ def load(name: str, settings: Settings) -> Benchmark:
                     options=[*readings, *map(Option, pair["distractors"])],
                     groups={"maxim": pair["maxim"], "context": half},
                     cluster=pair["id"],
+                    pair=pair["id"],
                     order_seed=pair["id"],  # the same orders for both halves, so ignoring context cannot pass 50%
                 )
             )

@@ -3,7 +3,7 @@
 import re
 import uuid
 
-from scripted_server import completion, prompt_of
+from scripted_server import completion, echo, prompt_of
 
 from harness import Reply, Settings
 from harness.data.plugins import find_task
@@ -53,7 +53,7 @@ class Respondent:
 
     def __init__(self, choose=knows_all, task="flip", style="{label}", scoring="generate", **settings):
         task, settings = find_task(task), Settings(**settings)
-        job = plan(task, load_benchmark(task, settings), settings, scoring, chat=True)
+        job = plan(task, load_benchmark(task, settings), settings, scoring, chat=scoring != "likelihood")
         self.choose, self.style = choose, style
         self.requests = {request.prompt: request for request in job.requests}
 
@@ -70,7 +70,22 @@ class Respondent:
         request = self.request_in(text)
         return {label: -0.5 if at == self.choose(request) else -3.0 for at, label in enumerate(request.labels)}
 
+    def likelihood(self, prompt, continuation):
+        """Short options are likelier, and the dialogue raises the chosen one. Knowing nothing, it raises none."""
+        request = self.requests.get(prompt)
+        is_chosen = (
+            request
+            and self.choose is not knows_nothing
+            and request.options[self.choose(request)] == continuation.strip()
+        )
+        return -len(continuation) + bool(is_chosen)
+
     def __call__(self, body):
+        if body.get("echo"):
+            response, prompt = echo(body, lambda *_: 0.0), body["prompt"][0]
+            for choice in response.body["choices"][:-1]:
+                choice["logprobs"]["token_logprobs"][-1] = self.likelihood(prompt, choice["text"][len(prompt) :])
+            return response
         if body.get("logprobs"):
             return completion("x", "length", self.logprobs(prompt_of(body)))
         return completion(self.writes(prompt_of(body)))

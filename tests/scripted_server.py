@@ -1,6 +1,7 @@
 """An OpenAI-compatible server on loopback whose every response a test decides."""
 
 import json
+import re
 import threading
 import time
 import zlib
@@ -23,6 +24,17 @@ def completion(content, finish="stop", logprobs=None, tokens=(10, 2), **message)
         top = [{"token": token, "logprob": value} for token, value in logprobs.items()]
         choice["logprobs"] = {"content": [top[0] | {"top_logprobs": top}]}
     return Response({"choices": [choice], "usage": {"prompt_tokens": tokens[0], "completion_tokens": tokens[1]}})
+
+
+def echo(request, logprob):
+    """As vLLM answers: a start token, then one token to a word. `logprob(before, word)` scores each."""
+    choices = []
+    for index, text in enumerate(request["prompt"]):
+        words = list(re.finditer(r"\s?\w+|.", text + " etc" * request["max_tokens"], re.DOTALL))
+        values = [None, *(logprob(text[: word.start()], word[0]) for word in words)]
+        scored = {"tokens": ["<s>", *(word[0] for word in words)], "token_logprobs": values}
+        choices.append({"index": index, "text": words[0].string, "logprobs": scored, "finish_reason": "length"})
+    return Response({"choices": choices[::-1], "usage": {"prompt_tokens": 50, "completion_tokens": 0}})
 
 
 def error(status, message, code=None, **headers):

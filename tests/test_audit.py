@@ -1,10 +1,10 @@
-from itertools import groupby
-from operator import itemgetter
+import re
 from pathlib import Path
-from statistics import fmean
 
 import pytest
 from conftest import records_of
+from respondents import Respondent
+from scripted_server import completion, prompt_of
 from study_helpers import choice_rows, rows_by, tables_of, write_rows, yes_no_rows
 
 PLUGIN = """
@@ -80,18 +80,22 @@ def test_position_balance_and_overlap_with_shots(cli):
 @pytest.mark.parametrize("shots", [0, 2])
 def test_a_model_is_asked_without_context_and_with_options_alone(cli, tiny, shots):
     arguments = ("--data", write_rows("items.csv", choice_rows(8)), "--shots", shots, "--limit", 4)
-    rows, _ = audit(cli, "custom", "--model", tiny, *arguments)
+    rows, notes = audit(cli, "custom", "--model", tiny, *arguments)
+    assert not list(Path("results").rglob("run.json"))
     assert rows["model"]["overall"] == cli.eval("custom", tiny, *arguments)["accuracy"]
-    for name, has_utterance in (("without context", True), ("on options alone", False)):
-        (folder,) = Path("results/audits", f"custom-{name.replace(' ', '-')}").iterdir()
-        records = records_of({"run_dir": folder})
-        by_item = [
-            [r["prediction"] == r["gold"] for r in group] for _, group in groupby(records, itemgetter("item_id"))
-        ]
-        assert (rows[f"model {name}"]["overall"], len(by_item)) == (pytest.approx(fmean(map(fmean, by_item))), 4)
-        assert not (folder / "run.json").exists()
-        for prompt in (str(record["prompt"]) for record in records):
-            assert (prompt.count("Scene"), prompt.count("Well.")) == (shots, shots + has_utterance)
+    for name, hidden in (("without context", "context"), ("on options alone", "dialogue")):
+        summary = cli.eval("custom", tiny, *arguments, "--hide", hidden)
+        assert (rows[f"model {name}"]["overall"], summary["seconds"]["inference"]) == (summary["accuracy"], 0)
+        assert re.search(f"The model {name} scores .* could be noise", notes)
+        for prompt in (str(record["prompt"]) for record in records_of(summary)):
+            assert (prompt.count("Scene"), prompt.count("Well.")) == (0, (shots + 1) * (hidden == "context"))
+
+
+def test_the_audit_finds_that_a_model_uses_the_context(cli, server):
+    wise = Respondent(limit=24)
+    server.script = lambda request: wise(request) if prompt_of(request) in wise.requests else completion("A")
+    _, notes = audit(cli, "flip", "--model", "openai:m", "--base-url", server.url, "--limit", 24)
+    assert re.search("without context scores 75.0 points lower .* so it does use what was hidden", notes)
 
 
 def test_refusals(cli):

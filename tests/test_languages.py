@@ -10,7 +10,7 @@ from test_layouts import preview, refusal
 
 from harness import Item, Option, Writing, identify_language, phrasebook, template_in
 from harness.prompts.languages import bundled_languages
-from harness.prompts.rendering import Renderer
+from harness.prompts.rendering import Manner, Renderer
 from harness.scoring.answers import read_answer
 
 ITALIAN = """context,utterance,implicature
@@ -36,7 +36,7 @@ def test_every_prompt_reads_well_whatever_the_item_lacks(code, speaker):
     book = phrasebook(code)
     for kind in book.prompts:
         item = Item("1", "", "«Well.»", [Option("one", "correct"), Option("two")], speaker, extra={"question": ""})
-        renderer = Renderer(template_in(book, kind), book, [], 0, Writing(), explain=kind == "explain", chat=True)
+        renderer = Renderer(template_in(book, kind), [], Manner(book, Writing(), explain=kind == "explain"))
         prompt = next(renderer.requests(item, 1)).prompt
         assert "Well." in prompt
         assert not re.search(r"[{}]|\n\n\n|[\"“„«「]\s?«", prompt)

@@ -13,13 +13,13 @@ from harness.core.replies import Text
 from harness.data.plugins import builtin_tasks
 
 TASKS = [name for name, task in builtin_tasks().items() if task.size and not task.explain]
-ROUTES = ["api", "api-logits", "batch", "local", "local-logits"]
+ROUTES = ["api", "api-logits", "batch", "local", "local-logits", "api-likelihood", "local-likelihood"]
 
 
 @pytest.fixture
 def score(cli, server, tiny, monkeypatch):
     def run(choose, route, task="flip", style="{label}", limit=8):
-        scoring = "logits" if route.endswith("logits") else "generate"
+        scoring = route.partition("-")[2] or "generate"
         server.script = respondent = Respondent(choose, task, style, scoring, limit=limit)
         options = ("--limit", limit, "--scoring", scoring)
         if not route.startswith("local"):
@@ -29,6 +29,10 @@ def score(cli, server, tiny, monkeypatch):
 
         def logprobs(_, queries):
             for index, query in enumerate(queries):
+                if scoring == "likelihood":
+                    prompt = decode(query.context, skip_special_tokens=True)
+                    yield index, [respondent.likelihood(prompt, decode(tokens)) for tokens in query.labels]
+                    continue
                 by_label = {label.lower(): value for label, value in respondent.logprobs(decode(query.context)).items()}
                 yield index, [by_label[decode(tokens).lower()] for tokens in query.labels]
 

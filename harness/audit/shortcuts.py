@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from harness.audit.ablations import WHOLE, ablation_scores
+from harness.audit.ablations import WHOLE, ablation_scores, gaps
 from harness.backends.baselines import METHODS
 from harness.core.errors import InputError
 from harness.core.items import MAXIMS, Item, Task
@@ -42,8 +42,10 @@ def audit_task(task: Task, settings: Settings, model: str | None = None) -> Tabl
         raise InputError(f"An audit is of a choice among options, and {task.name} asks for an explanation.")
     if model and model.startswith("baseline:"):
         raise InputError("The baselines are in every audit. Give --model a language model, or leave it out.")
+    if settings.hide:
+        raise InputError("An audit with --model hides each part in turn. Leave out --hide.")
     (condition,) = conditions_of([task], settings)
-    job = plan(task, condition.benchmark, settings, "logits")
+    job = plan(task, condition.benchmark, settings, "likelihood" if settings.scoring == "likelihood" else "logits")
     if all(item.control for item in job.items):
         raise InputError("Only control items are in this sample. Raise --limit.")
     notes = list(job.notes)
@@ -57,7 +59,8 @@ def audit_task(task: Task, settings: Settings, model: str | None = None) -> Tabl
         *(Check(name, values, shortcut=name != WHOLE) for name, values in by_model.items()),
         *_copies(job, notes),
     ]
-    return _table(job, chance, checks, notes)
+    table = _table(job, chance, checks, notes)
+    return replace(table, notes=[*table.notes, *gaps(by_model, [item for item in job.items if not item.control])])
 
 
 def _baselines(job: Job) -> Iterator[Check]:

@@ -3,6 +3,8 @@
 import argparse
 import json
 import logging
+import re
+import shlex
 from collections.abc import Sequence
 
 from harness.cli.dry_run import DRY_RUN_HELP, print_plan
@@ -68,6 +70,7 @@ def evaluate(options: argparse.Namespace) -> int:
                 to_grade.append(runs.pop())  # the judge loads once, after the last model has left the memory
             else:
                 _print_run(runs[-1], options.format)
+                _suggest_likelihood(runs[-1], options.arguments)
         if evaluation.failure:
             log.error("error: %s", evaluation.failure)
             status = max(status, 1)
@@ -104,3 +107,12 @@ def _print_run(run: Run, style: str) -> None:
         ratings = rating_tables([load_run(run.path)], with_verdicts=False) if run.judge or run.unranked else []
         print_tables([*run_tables(run), *examples(run), *ratings])
         log.info("Stored in %s", run.run_dir)
+
+
+def _suggest_likelihood(run: Run, arguments: Sequence[str]) -> None:
+    from harness.scoring.findings import TRY_LIKELIHOOD
+
+    # A server's address may hold a password, and few servers give likelihoods.
+    if any(TRY_LIKELIHOOD in finding for finding in run.findings) and not any("openai:" in word for word in arguments):
+        command = re.sub(r" --scoring[ =]\w+", "", shlex.join(arguments))
+        log.info("To score the options' own text:\n  harness %s %s", command, TRY_LIKELIHOOD)

@@ -100,8 +100,8 @@ def templates_fingerprint(templates: Iterable[Template]) -> str:
 def checksum(key: str, reply: Reply, similarities: Sequence[float] | None = None) -> str:
     """Covers what the model said, so that an edited record is asked again rather than believed."""
     status = "ok" if reply.status in ("unparsed", "truncated") else reply.status  # marking decides among these
-    follow_up = [checksum(key, reply.follow_up)] if reply.follow_up else []
-    return short_digest(key, status, reply.logprobs, reply.text, reply.cut_off, *similarities or (), *follow_up)
+    further = [checksum(key, more) for more in (reply.follow_up, reply.bare) if more]
+    return short_digest(key, status, reply.logprobs, reply.text, reply.cut_off, *similarities or (), *further)
 
 
 def _options(options: Sequence[Option]) -> list[_Option]:

@@ -36,6 +36,7 @@ class Item:
     speaker: str = ""
     groups: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     cluster: str | None = None  # items that share a dialogue are one sample in intervals and folds
+    pair: str | None = None  # two items with the same options, whose contexts make different ones right
     explanation: str = ""  # a reference for judges, where the correct option is not enough
     extra: Mapping[str, str] = field(default_factory=dict)  # further template fields
     control: bool = False  # counts in its groups, but not in the overall score
@@ -53,7 +54,7 @@ class Item:
 
     @property
     def unit(self) -> str:
-        return self.cluster or self.id
+        return self.cluster or self.pair or self.id
 
 
 def classes(names: Sequence[str] | Mapping[str, str], correct: str) -> tuple[Option, ...]:

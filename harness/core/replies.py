@@ -26,6 +26,7 @@ class Scores(_Exchange):
     logprobs: Sequence[float | None]  # one per label; None is "too unlikely to be reported"
     continuations: Sequence[str] | None = None  # the strings that were scored, one per label
     spellings: Mapping[str, float] | None = None  # where a label's figure adds up several strings: each one's own
+    bare: "Scores | None" = None  # for likelihood: those of the same strings after the question without the dialogue
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,7 @@ class Reply:
     cost: float | None = None
     error: str | None = None
     follow_up: "Reply | None" = None
+    bare: "Reply | None" = None
 
     @property
     def is_rejection(self) -> bool:
@@ -84,7 +86,7 @@ class Reply:
 
     @property
     def all_usage(self) -> Usage:
-        return added(self.usage, self.earlier_usage, self.follow_up.all_usage if self.follow_up else None)
+        return added(self.usage, self.earlier_usage, *(more.all_usage for more in (self.follow_up, self.bare) if more))
 
     def outcome(self) -> Outcome:
         exchange = _exchange_of(self)
@@ -97,7 +99,10 @@ class Reply:
         logprobs = [None if value is None or value == -math.inf else float(value) for value in self.logprobs]
         if not all(value is None or math.isfinite(value) for value in logprobs):
             return Failure("failed", "The backend gave a log-probability that is not a number.", **exchange)
-        return Scores(logprobs, self.continuations, self.spellings, **exchange)
+        bare = self.bare and self.bare.outcome()
+        return Scores(
+            logprobs, self.continuations, self.spellings, bare if isinstance(bare, Scores) else None, **exchange
+        )
 
 
 def flat(outcome: Outcome) -> dict[str, Any]:
@@ -105,8 +110,9 @@ def flat(outcome: Outcome) -> dict[str, Any]:
     fields = _exchange_of(outcome)
     match outcome:
         case Scores():
+            bare = outcome.bare and Reply(**flat(outcome.bare))
             scored = {"continuations": outcome.continuations, "spellings": outcome.spellings}
-            return fields | scored | {"status": "ok", "logprobs": outcome.logprobs}
+            return fields | scored | {"status": "ok", "logprobs": outcome.logprobs, "bare": bare}
         case Text():
             written = {"text": outcome.text, "reasoning": outcome.reasoning, "cut_off": outcome.cut_off}
             return (

@@ -45,7 +45,14 @@ class Writing:
     reasons_first: bool = False  # the prompt asks for reasoning, which needs room
 
 
-Wants = LabelScores | Writing
+@dataclass(frozen=True, slots=True)
+class Likelihoods:
+    """Wants the summed log-probability of each label, which is an option's whole text, as the prompt's continuation."""
+
+    scoring: ClassVar[Scoring] = "likelihood"
+
+
+Wants = LabelScores | Writing | Likelihoods
 
 
 def plain_text(messages: Sequence[Message]) -> str:
@@ -67,6 +74,7 @@ class Request:
     labels: tuple[str, ...]  # none for a free explanation
     order: Order
     sample: int = 0  # with --samples, which of the repeats this is
+    bare: tuple[Message, ...] = ()  # for likelihood: the question without the dialogue, which is asked next
 
     @property
     def prompt(self) -> str:
@@ -97,6 +105,7 @@ class Job:
     requests: Sequence[Request]
     notes: Sequence[str] = ()
     is_sample: bool = False
+    system: str = ""
     wording: str = ""  # how its prompts differ from those of the task's first release
 
     @property

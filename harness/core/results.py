@@ -44,6 +44,7 @@ class ItemScore:
     explanation: str | None = None  # a digest of what there is to rate, which ties ratings to the very text
     content: str | None = None  # a digest of the item
     features: Mapping[str, float] = field(default_factory=dict)
+    others: Mapping[str, float] = field(default_factory=dict)  # for likelihood: the score by other rules than PMI
     answers: Mapping[str, int] = field(default_factory=dict)  # in a run of people: each one's option, as in `credits`
 
     @property
@@ -63,6 +64,7 @@ class Estimate:
     chance: float | None = None
     human: float | None = None
     balanced: float | None = None  # the mean of the accuracies on each class, where the classes differ in size
+    others: Mapping[str, tuple[float, Interval]] = field(default_factory=dict)  # as in ItemScore, with intervals
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -85,6 +87,9 @@ class Run:
     chance: float | None
     human: float | None
     balanced: float | None = None
+    others: Mapping[str, tuple[float, Interval]] = field(default_factory=dict)
+    context: Estimate | None = None  # of pairs: how often the context moves the odds the right way
+    findings: Sequence[str] = ()  # what the run shows, in plain sentences
     groups: Mapping[str, Mapping[str, Estimate]]
     templates: Mapping[str, Estimate]
     roles: Mapping[str, float]  # how often the correct, literal and distractor options were chosen
@@ -113,7 +118,7 @@ class Run:
 
     @property
     def overall(self) -> Estimate:
-        return Estimate(self.n, self.accuracy, self.ci, self.chance, self.human, self.balanced)
+        return Estimate(self.n, self.accuracy, self.ci, self.chance, self.human, self.balanced, self.others)
 
     @property
     def lost_too_many(self) -> bool:

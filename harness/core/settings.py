@@ -12,7 +12,8 @@ from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 from harness.core.errors import InputError, unknown
 
 Protocol = Literal["default", "published"]
-Scoring = Literal["logits", "generate"]
+Scoring = Literal["logits", "generate", "likelihood"]
+Hidden = Literal["context", "dialogue"]
 Switch = Literal["auto", "on", "off"]
 DType = Literal["auto", "float32", "bfloat16", "float16"]
 PathName = str | os.PathLike[str]
@@ -81,13 +82,24 @@ class AskingSettings:
     ] = None
     prompt: Annotated[
         PathName | None,
-        About(PROMPTS, f"a template's name, your own file, or {REASON_FIRST}", "NAME|FILE", label="prompt {}"),
+        About(
+            PROMPTS,
+            f"a template's name or file, {REASON_FIRST}, or NAME+{REASON_FIRST}",
+            "NAME|FILE",
+            label="prompt {}",
+        ),
+    ] = None
+    system: Annotated[str | None, About(PROMPTS, "a system message", "TEXT|FILE", label='system "{}"')] = None
+    hide: Annotated[
+        Hidden | None, About(PROMPTS, "ask without the context, or with the options alone", label="without the {}")
     ] = None
     protocol: Annotated[
         Protocol, About(PROMPTS, "published follows the paper where it differs", label="{} protocol")
     ] = "default"
     scoring: Annotated[Scoring | None, About(REPLIES, "default: logits for local models, generate for openai:")] = None
-    chat_template: Annotated[Switch, About(REPLIES, "default {}: used if the model has one")] = "auto"
+    chat_template: Annotated[Switch, About(REPLIES, "default {}: used if the model has one, except for likelihood")] = (
+        "auto"
+    )
     max_tokens: Annotated[
         int | None,
         About(
@@ -160,10 +172,11 @@ class Settings(ModelSettings, AskingSettings, ItemSettings):
     def __post_init__(self) -> None:
         for setting in SETTINGS.values():
             setting.check(getattr(self, setting.name))
-        if self.prompt == REASON_FIRST and self.scoring == "logits":
-            raise InputError(f"--prompt {REASON_FIRST} needs a written reply. Leave out --scoring logits.")
-        if self.samples > 1 and (self.scoring == "logits" or self.temperature == 0):
-            cause = "--scoring logits" if self.scoring == "logits" else "--temperature 0"
+        is_scored = self.scoring not in (None, "generate")
+        if self.reasons_first and is_scored:
+            raise InputError(f"--prompt {REASON_FIRST} needs a written reply. Leave out --scoring {self.scoring}.")
+        if self.samples > 1 and (is_scored or self.temperature == 0):
+            cause = f"--scoring {self.scoring}" if is_scored else "--temperature 0"
             raise InputError(f"With {cause}, every sample would be the same. Leave that out, or --samples.")
         if (self.judge_base_url or self.judge_api_key_env) and not self.judge:
             raise InputError("These options are for a judge. Name one with --judge MODEL.")
@@ -179,8 +192,18 @@ class Settings(ModelSettings, AskingSettings, ItemSettings):
     def for_model(self, model: ModelSettings) -> Self:
         return replace(self, **{own.name: getattr(model, own.name) for own in fields(ModelSettings)})
 
+    @property
+    def reasons_first(self) -> bool:
+        return f"+{self.prompt}".endswith(f"+{REASON_FIRST}")
+
+    @property
+    def template(self) -> str | None:
+        """The name or file in --prompt."""
+        name = os.fspath(self.prompt or "")
+        return (name.removesuffix(REASON_FIRST).removesuffix("+") if self.reasons_first else name) or None
+
     def scoring_or(self, usual: Scoring) -> Scoring:
-        return self.scoring or ("generate" if self.prompt == REASON_FIRST or self.samples > 1 else usual)
+        return self.scoring or ("generate" if self.reasons_first or self.samples > 1 else usual)
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,8 @@ def unquoted(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _fitted(text: str, absent: tuple[str, ...]) -> str:
-    """Leaves out the lines that have nothing to show."""
-    lines = [line for line in text.split("\n") if not (own := fields_of(line) - {"speaker"}) or own - {*absent}]
+    """Leaves out the lines that have nothing to show, but for the last, which leads up to the answer."""
+    *lines, last = text.split("\n")
+    lines = [*(line for line in lines if not (own := fields_of(line) - {"speaker"}) or own - {*absent}), last]
     text = _IN_QUOTES.sub(r"\1{utterance in quotes}", "\n".join(lines))
     return _STARTS_A_SENTENCE.sub(r"\1{speaker at the start}", text)

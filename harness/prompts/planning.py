@@ -1,26 +1,40 @@
 """task + settings -> Job: load the items, check them, choose the shots and the sample, render every request."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import get_args
 
 from harness.core.errors import InputError, unknown
 from harness.core.items import Benchmark, Item, Role, Task, Template
 from harness.core.phrasebook import Phrasebook
 from harness.core.records import ItemText
-from harness.core.requests import Job, LabelScores, Wants, Writing
+from harness.core.requests import Job, LabelScores, Likelihoods, Wants, Writing
 from harness.core.settings import REASON_FIRST, SETTINGS, Scoring, Settings
 from harness.data.plugins import plugin_errors
-from harness.prompts.languages import fields_of, phrasebook
-from harness.prompts.rendering import Renderer, count_orders, lists_options
-from harness.prompts.selection import sample, split_shots
-from harness.prompts.templates import bundled_templates, check_fields, load_template, template_in
+from harness.data.text import read_text
+from harness.prompts.languages import MAX_PROMPT_BYTES, fields_of, phrasebook
+from harness.prompts.rendering import Manner, Renderer, count_orders
+from harness.prompts.selection import sample, split_shots, with_likelihoods
+from harness.prompts.templates import (
+    bundled_templates,
+    check_fields,
+    lists_options,
+    load_template,
+    template_in,
+    without_options,
+)
 
 MAX_REQUESTS = 5_000_000
 _FIELDS = ("context", "utterance", "speaker", "options")
 _TABLE_SETTINGS = [setting for setting in SETTINGS.values() if setting.about.for_tables]
+
+
+class NothingToHide(InputError):
+    """--hide would change no prompt."""
 
 
 def load_benchmark(task: Task, settings: Settings) -> Benchmark:
@@ -28,7 +42,9 @@ def load_benchmark(task: Task, settings: Settings) -> Benchmark:
         raise InputError(f"The task name {task.name!r} names a folder, so use only letters, digits, '-', '_' and '.'.")
     if settings.protocol == "published" and not task.published_protocol:
         raise InputError(f"{task.name} has no published protocol. Leave out --protocol.")
-    if settings.prompt == REASON_FIRST and task.explain:
+    if settings.scoring == "likelihood" and task.explain:
+        raise InputError(f"{task.name} has no options to score. Leave out --scoring likelihood.")
+    if settings.reasons_first and task.explain:
         raise InputError(f"{task.name} has no answer to reason towards. Leave out --prompt {REASON_FIRST}.")
     for setting in _TABLE_SETTINGS if task.fixed_format else ():
         if getattr(settings, setting.name):
@@ -54,28 +70,39 @@ def check_data_is_used(tasks: Sequence[Task], settings: Settings) -> None:
 def plan(task: Task, benchmark: Benchmark, settings: Settings, scoring: Scoring, chat: bool = False) -> Job:
     """`chat` says whether the model will get its prompts in a chat format."""
     book = phrasebook(benchmark.language or task.language)
-    templates = _templates(task, benchmark, settings, book)
+    wants = _wants(task, benchmark, settings, scoring)
+    templates = _templates(task, benchmark, settings, book, wants)
     candidates, shots, notes = split_shots(task, benchmark, settings)
     items = sample(candidates, settings.limit, settings.seed) if settings.limit else candidates
     if is_sample := len(items) < len(candidates):
         notes.append(f"A seeded sample of {len(items)} of the {len(candidates)} items.")
 
+    if isinstance(wants, Likelihoods):
+        items, shots = with_likelihoods(items, notes), with_likelihoods(shots, [])
+
     orders = settings.orders or benchmark.orders
-    wants = _wants(task, benchmark, settings, scoring)
     samples = settings.samples if isinstance(wants, Writing) else 1
     shown = sum(count_orders(item, orders) for item in items) if any(map(lists_options, templates)) else len(items)
     if shown * samples > MAX_REQUESTS:
         cure = "Lower --orders or --samples, or set --limit."
         raise InputError(f"That is over the limit of {MAX_REQUESTS:,} requests. {cure}")
     chat = chat and benchmark.chat
-    renderers = [Renderer(t, book, shots, settings.seed, wants, explain=task.explain, chat=chat) for t in templates]
+    system, content = _system_message(settings.system), content_fields(benchmark.items)
+    manner = Manner(book, wants, settings.seed, task.explain, chat, system, settings.hide, content)
+    renderers = [Renderer(template, shots, manner) for template in templates]
+    if settings.hide:
+        _check_something_is_hidden(task, items, renderers[0])
     requests = [request for item in items for renderer in renderers for request in renderer.requests(item, orders)]
     if samples > 1:
         requests = [replace(request, sample=sample) for request in requests for sample in range(samples)]
     is_told = isinstance(wants, LabelScores) and any(renderer.closing for renderer in renderers)
-    wording = ", ".join(filter(None, [benchmark.wording, "closing question" * is_told]))
+    wording = ", ".join(
+        filter(
+            None, [benchmark.wording, "closing question" * is_told, "shots as turns" * bool(chat and settings.shots)]
+        )
+    )
     notes = [*benchmark.notes, *filter(None, [book.caveat]), *notes]
-    return Job(task, benchmark, settings, book, items, templates, wants, requests, notes, is_sample, wording)
+    return Job(task, benchmark, settings, book, items, templates, wants, requests, notes, is_sample, system, wording)
 
 
 def content_fields(items: Sequence[Item]) -> list[str]:
@@ -100,11 +127,26 @@ def item_texts(job: Job) -> Iterator[ItemText]:
 
 
 def _wants(task: Task, benchmark: Benchmark, settings: Settings, scoring: Scoring) -> Wants:
+    if scoring == "likelihood":
+        return Likelihoods()
     if scoring == "logits" and not task.explain:
         return LabelScores(benchmark.bare_labels, benchmark.exact_labels or benchmark.bare_labels)
-    return Writing(
-        settings.max_tokens, settings.temperature or float(settings.samples > 1), settings.prompt == REASON_FIRST
-    )
+    return Writing(settings.max_tokens, settings.temperature or float(settings.samples > 1), settings.reasons_first)
+
+
+def _system_message(given: str | None) -> str:
+    if given and os.path.isfile(path := os.path.expanduser(given)):  # noqa: PTH111, PTH113 (these take any text)
+        return read_text(Path(path), MAX_PROMPT_BYTES).strip()
+    if given and re.fullmatch(r"\S+\.(?:txt|md)", given):
+        raise InputError(f"There is no file {given}. Give --system a file that exists, or the message itself.")
+    return given or ""
+
+
+def _check_something_is_hidden(task: Task, items: Sequence[Item], hiding: Renderer) -> None:
+    showing = Renderer(hiding.template, (), replace(hiding.manner, hide=None))
+    hiding = Renderer(hiding.template, (), hiding.manner)
+    if all(next(hiding.requests(item, 1)).messages == next(showing.requests(item, 1)).messages for item in items):
+        raise NothingToHide(f"The prompts of {task.name} have no {hiding.manner.hide}. Leave out --hide.")
 
 
 def _check_items(task: Task, benchmark: Benchmark) -> None:
@@ -130,21 +172,25 @@ def _check_items(task: Task, benchmark: Benchmark) -> None:
         seen.add(item.id)
 
 
-def _templates(task: Task, benchmark: Benchmark, settings: Settings, book: Phrasebook) -> Sequence[Template]:
+def _templates(
+    task: Task, benchmark: Benchmark, settings: Settings, book: Phrasebook, wants: Wants
+) -> Sequence[Template]:
     templates = benchmark.templates or [template_in(book, "explain" if task.explain else "choice")]
-    if settings.prompt and settings.prompt != REASON_FIRST:
+    if name := settings.template:
         own = {template.name: template for template in templates}
-        if settings.prompt in own:
-            templates = [own[str(settings.prompt)]]
-        elif settings.prompt in bundled_templates() or re.search(r"[./\\]", str(settings.prompt)):
-            templates = [load_template(settings.prompt)]
+        if name in own:
+            templates = [own[name]]
+        elif name in bundled_templates() or re.search(r"[./\\]", name):
+            templates = [load_template(name)]
         else:
-            raise unknown("prompt", str(settings.prompt), dict.fromkeys([*own, REASON_FIRST, *bundled_templates()]))
+            raise unknown("prompt", name, dict.fromkeys([*own, REASON_FIRST, *bundled_templates()]))
 
     everything = [*benchmark.items, *benchmark.shot_pool]
     extra = sorted(set.intersection(*(set(item.extra) for item in everything)))
     for template in templates:
         check_fields(template, [name for name in (*_FIELDS, *extra) if not (task.explain and name == "options")])
+        if isinstance(wants, Likelihoods):
+            continue
         if lists_options(template):
             if (most := max(len(item.options) for item in everything)) > len(template.labels):
                 raise InputError(f"An item has {most} options, and the limit is {len(template.labels)}.")
@@ -152,4 +198,4 @@ def _templates(task: Task, benchmark: Benchmark, settings: Settings, book: Phras
             raise InputError(
                 f"The prompt {template.name!r} does not show the options. Add {{options}} to its question."
             )
-    return templates
+    return list(map(without_options, templates)) if isinstance(wants, Likelihoods) else templates

@@ -4,6 +4,7 @@ import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import zip_longest
 
 from harness.core.errors import InputError
@@ -104,3 +105,26 @@ def exam_items(items: Sequence[Item]) -> list[Item]:
         places[item.id] = (seen[item.unit], not item.options[item.gold].paraphrase, len(places))
         seen[item.unit] += 1
     return sorted(items, key=lambda item: places[item.id])[:EXAM_ITEMS]
+
+
+def with_likelihoods(items: Sequence[Item], notes: list[str]) -> list[Item]:
+    """An option such as "none of the above" means nothing alone, so it is dropped, with the items where it is right."""
+    kept = []
+    for item in items:
+        places = [place for place, option in enumerate(item.options) if not option.pinned]
+        if len(places) == len(item.options):
+            kept.append(item)
+        elif item.gold in places and len(places) > 1:
+            answers = {person: places.index(place) for person, place in item.answers.items() if place in places}
+            options = [item.options[place] for place in places]
+            kept.append(replace(item, options=options, orders=(), answers=answers, original=item.original or item))
+    if items and not kept:
+        raise InputError(
+            'These items all turn on an option such as "none of the above". Leave out --scoring likelihood.'
+        )
+    if any(option.pinned for item in items for option in item.options):
+        notes.append(
+            f'An option such as "none of the above" has no likelihood, so it is not offered, and the '
+            f"{len(items) - len(kept)} items that need it are not scored. That makes the task easier than by letters."
+        )
+    return kept

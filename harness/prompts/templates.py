@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from harness.core.errors import InputError, unknown
@@ -50,3 +51,19 @@ def check_fields(template: Template, known: Collection[str]) -> None:
         raise unknown(f"field in the prompt {template.name!r}:", mistyped[0], known)
     if not asked:
         raise InputError(f"The prompt {template.name!r} shows nothing of the item. Add a field such as {{utterance}}.")
+
+
+def lists_options(template: Template) -> bool:
+    return "{options}" in template.question
+
+
+def without_options(template: Template) -> Template:
+    """For likelihood. The instruction goes too, since it asks for a choice among them, and so does their heading."""
+    if not lists_options(template):
+        return replace(template, chat_closing="")
+    before, _, after = template.question.partition("{options}")
+    *lines, start = before.split("\n")
+    if lines and lines[-1].endswith((":", "：")) and not fields_of(lines[-1]) & {"context", "utterance", "question"}:
+        lines.pop()
+    last = start + after if start else after.lstrip("\n")
+    return Template(template.name, "\n".join([*lines, last]).rstrip("\n"))

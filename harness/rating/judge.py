@@ -27,6 +27,7 @@ from harness.rating.verdicts import graded, questions
 from harness.runs.evaluation import Evaluation
 from harness.runs.experiment import Condition, Experiment
 from harness.runs.store import language_of, save_graded
+from harness.scoring.findings import findings
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,8 @@ class Judging:
 
     def __init__(self, runs: Sequence[Run], model: Model, settings: Settings, budget: Budget | None = None) -> None:
         check_judge(model.source)
+        if settings.scoring == "likelihood":
+            raise InputError("A judge must see the options. Use --scoring logits or generate.")
         self._sittings = [_Sitting(run, settings) for run in runs]
         conditions = [condition for sitting in self._sittings for condition in sitting.conditions.values()]
         self.experiment = Experiment(conditions, [model], budget)
@@ -106,7 +109,8 @@ class _Sitting:
         self._has_passed = not failed
 
     def _take_verdicts(self, verdicts: Sequence[Record]) -> None:
-        self.result = graded(self.result, self.items, self.replies, verdicts)
+        run = graded(self.result, self.items, self.replies, verdicts)
+        self.result = replace(run, findings=findings(run, self.items, ()))
         save_graded(self.result)
 
     def _take_grades(self, evaluation: Evaluation) -> None:

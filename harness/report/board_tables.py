@@ -29,11 +29,18 @@ def rank_text(entry: Entry) -> str | None:
 
 def ranking_table(board: Board, boards: Sequence[Board]) -> Table:
     columns: dict[str, ColumnKind] = {"rank": "text", "model": "text", "accuracy": "percent", "95% CI": "interval"}
-    columns |= {"balanced": "percent", "n": "count", "no answer": "percent", "scoring": "text", "shots": "count"}
+    columns |= {
+        "balanced": "percent",
+        "context": "percent",
+        "n": "count",
+        "no answer": "percent",
+        "scoring": "text",
+        "shots": "count",
+    }
     columns |= {"settings": "text", "cost": "text", "origin": "text"}
     rows = [
         (
-            *(rank_text(e), e.model, e.overall.accuracy, e.overall.ci, e.overall.balanced),
+            *(rank_text(e), e.model, e.overall.accuracy, e.overall.ci, e.overall.balanced, _context(e)),
             *(e.overall.n or None, _unanswered(e) or None),
             *(e.scoring or None, e.shots, e.variant or None, _cost(e), e.origin()),
         )
@@ -112,6 +119,7 @@ def board_json(board: Board) -> dict[str, Any]:
             "accuracy": entry.overall.accuracy,
             "ci": entry.overall.ci,
             "balanced": entry.overall.balanced,
+            "context": _context(entry),
             "groups": msgspec.to_builtins(entry.groups),
             "sd_over_templates": entry.published.sd if entry.published else entry.run and template_sd(entry.run),
             "no_answer": _unanswered(entry),
@@ -142,6 +150,10 @@ def _with_interval(cell: Estimate) -> Cell:
     return f"{show(cell.accuracy, 'percent')} ({100 * cell.ci[0]:.0f}–{100 * cell.ci[1]:.0f})"
 
 
+def _context(entry: Entry) -> float | None:
+    return entry.run.context.accuracy if entry.run and entry.run.context else None
+
+
 def _cost(entry: Entry) -> str | None:
     return dollars(entry.run.cost) if entry.run and entry.run.cost is not None else None
 
@@ -159,7 +171,7 @@ def _notes(board: Board, boards: Sequence[Board]) -> Iterator[str]:
     if not board.complete:
         yield "Not ranked: requests failed or were lost. Repeat each `harness eval` to finish it."
     elif board.runs and sum(other.task == board.task and other.complete and bool(other.runs) for other in boards) > 1:
-        yield f"Ranked apart from the other runs of {board.task}, whose items, protocol or judge differ."
+        yield f"Ranked apart from the other runs of {board.task}, whose items or conditions differ."
     yield from dict.fromkeys(f"Not ranked. {run.unranked}" for run in board.runs if run.unranked)
     if board.chance is not None:
         yield f"Chance is {board.chance:.1%}." + (f" People score {board.human:.1%}." if board.human else "")
@@ -167,6 +179,8 @@ def _notes(board: Board, boards: Sequence[Board]) -> Iterator[str]:
     yield from (note for run in runs[:1] for note in run.notes if all(note in other.notes for other in runs))
     if any(entry.overall.balanced is not None for entry in entries):
         yield "Chance is what the best constant answer gets. Balanced accuracy weighs the classes equally."
+    if any(run.context for run in board.runs):
+        yield "Context: the share of pairs in which the context moves the odds the right way. Chance is 50%."
     if board.complete and len({run.settings["items"] for run in board.runs}) > 1:
         yield "Some runs lack items, such as those that served as shots. Each pair is tested on the items it shares."
     if any(entry.rank and entry.rank[0] != entry.rank[1] for entry in entries):

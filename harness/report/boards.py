@@ -87,11 +87,22 @@ def make_boards(runs: Sequence[Run], group: str | None = None) -> list[Board]:
     check_group(group, runs)
     by_key: defaultdict[tuple[object, ...], list[Run]] = defaultdict(list)
     for run in runs:
-        by_key[field_of(run), run.settings["protocol"], run.complete, run.judge_key].append(run)
-    with_models = {field_of(run) for run in runs if run.complete and not is_baseline(run)}
+        by_key[field_of(run), run.settings["protocol"], run.complete, run.judge_key, run.settings.get("hide")].append(
+            run
+        )
+    with_models = {field_of(run) for run in runs if run.complete and not (is_baseline(run) or run.settings.get("hide"))}
     # Baselines under another protocol than the models' appear on the models' board, not on one of their own.
     kept = [m for m in by_key.values() if not (all(map(is_baseline, m)) and field_of(m[0]) in with_models)]
-    kept.sort(key=lambda m: (m[0].task, not m[0].complete, _is_sample(m[0]), m[0].settings["protocol"], -m[0].n))
+    kept.sort(
+        key=lambda m: (
+            m[0].task,
+            not m[0].complete,
+            _is_sample(m[0]),
+            m[0].settings["protocol"],
+            m[0].settings.get("hide", ""),
+            -m[0].n,
+        )
+    )
     titles = Counter(title_of(members[0]) for members in kept)
 
     boards = []
@@ -102,8 +113,8 @@ def make_boards(runs: Sequence[Run], group: str | None = None) -> list[Board]:
         )
         entries = _run_entries(members)
         if first.complete:
-            entries = [*_ranked(entries), *_visiting_baselines(members, runs)]
-        if first.complete and not _is_sample(first):
+            entries = [*_ranked(entries), *(() if first.settings.get("hide") else _visiting_baselines(members, runs))]
+        if first.complete and not (_is_sample(first) or first.settings.get("hide")):
             entries += _published_entries(first.task, first)
         boards.append(_board(first.task, title, entries, group, first.complete))
     for task in dict.fromkeys(run.task for run in runs):
@@ -139,6 +150,7 @@ def title_of(run: Run) -> str:
         run.task,
         settings.get("data"),
         settings["protocol"] != "default" and label(run, "protocol"),
+        settings.get("hide") and label(run, "hide"),
         _is_sample(run) and f"sample of {settings['limit']}",
         run.judge and f"graded by {run.judge}",
         run.unranked and not run.judge and "not graded",
@@ -162,7 +174,11 @@ def _run_entries(runs: Sequence[Run]) -> list[Entry]:
     def variant(run: Run) -> str:
         # Shots have a column, and a protocol has a board.
         return ", ".join(
-            [*unusual(run, without=("shots", "protocol")), *wording(run, runs), *apart(run, by_model[run.model])]
+            [
+                *unusual(run, without=("shots", "protocol", "hide")),
+                *wording(run, runs),
+                *apart(run, by_model[run.model]),
+            ]
         )
 
     return [

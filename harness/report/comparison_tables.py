@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from harness.core.results import Cell, ColumnKind, Table
-from harness.formats.tables import show
+from harness.core.results import PEOPLE, Cell, ColumnKind, Table
+from harness.formats.tables import show, to_dicts
 from harness.report.board_tables import without_empty_columns
-from harness.report.comparison import Comparison, Gap
+from harness.report.comparison import Comparison, Gap, shared_items
 from harness.report.quotes import main_choice
 from harness.runs.asking import apart, describe, unlike_settings
+from harness.scoring.probabilities import likeness_table
 from harness.stats.paired import ALPHA
 
 _GAP: dict[str, ColumnKind] = {"n": "count", "A": "percent", "B": "percent", "A - B": "percent", "95% CI": "interval"}
@@ -28,7 +29,15 @@ def comparison_tables(comparison: Comparison, most_items: int, passages: Mapping
     gaps = Table("gaps", title, {"items": "text", **_GAP}, rows, list(_notes(comparison)))
     items = _differing(comparison, most_items)
     quoted = [f"{id}: {passages[str(id)]}" for id, *_ in items.rows if id in passages]
-    return [without_empty_columns(gaps), without_empty_columns(replace(items, notes=[*items.notes, *quoted]))]
+    differing = replace(items, notes=[*items.notes, *quoted])
+    return [without_empty_columns(gaps), *filter(None, [_likeness(comparison)]), without_empty_columns(differing)]
+
+
+def _likeness(comparison: Comparison) -> Table | None:
+    model, people = sorted((comparison.first, comparison.second), key=lambda run: run.scoring == PEOPLE)
+    scores, answered = shared_items(model, people)
+    counts = {i.id: {name: round(share * len(i.answers)) for name, share in i.chosen.items()} for i in answered}
+    return likeness_table(scores, counts)
 
 
 def tidy_gaps(comparisons: Sequence[Comparison]) -> Table:
@@ -60,6 +69,7 @@ def comparison_json(comparison: Comparison, passages: Mapping[str, str]) -> dict
         "run_dirs": [run.run_dir for run in runs],
         **fields(comparison.overall),
         "groups": {comparison.group: {gap.value: fields(gap) for gap in comparison.gaps}} if comparison.group else {},
+        "likeness": to_dicts(table)[0] if (table := _likeness(comparison)) else None,
         "notes": list(_notes(comparison)),
         "items": [
             {"id": a.id, "groups": a.groups, "scores": [a.score, b.score], "chose": [main_choice(a), main_choice(b)]}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from harness.backends.api.backend import ApiBackend
 from harness.core.fingerprints import request_key, sample_key
 from harness.core.records import Record
-from harness.core.replies import Failure, Outcome, Reply, Text, added, token_limit
+from harness.core.replies import Failure, Outcome, Reply, Scores, Text, added, token_limit
 from harness.core.requests import Job, Request, Writing
 from harness.prompts.rendering import follow_up
 from harness.scoring.marking import mark
@@ -22,6 +22,7 @@ class Step:
     request: Request
     key: str
     follows_up: bool
+    is_bare: bool  # it asks the question without the dialogue, whose answer several items may share
     places: list[int] = field(default_factory=list)  # in the job; requests with one key share an answer
 
 
@@ -56,11 +57,15 @@ class Answers:
                 record, own = self.records[place], self._own[place]
                 key = own if self._sampling or (record and record.key == own) else self._shared[place]
                 follows_up = len(request.messages) > len(self.job.requests[place].messages)
-                steps.setdefault(key, Step(request, key, follows_up)).places.append(place)
+                is_bare = request.messages is request.bare
+                key = request_key("bare", request) if is_bare else key
+                steps.setdefault(key, Step(request, key, follows_up, is_bare)).places.append(place)
         return list(steps.values())
 
-    def take(self, step: Step, outcome: Outcome) -> Record:
-        """Mark a reply, and return the record to store."""
+    def take(self, step: Step, outcome: Outcome) -> list[Record]:
+        """Mark a reply, and return the records to store."""
+        if step.is_bare:
+            return self._take_bare(step.places, outcome)
         first, key = step.places[0], step.key
         if earlier := self.records[first]:
             outcome = _continued(earlier, outcome, step.follows_up)
@@ -70,7 +75,23 @@ class Answers:
         for place in reversed(places):
             self.records[place] = record = mark(self.job.requests[place], key, outcome)
         self._answered.update(places)
-        return record
+        return [record]
+
+    def _take_bare(self, places: Sequence[int], bare: Outcome) -> list[Record]:
+        taken = []
+        for place in places:
+            record = self.records[place]
+            assert record
+            if isinstance(scores := record.outcome(), Scores) and isinstance(bare, Scores):
+                cost = None if scores.cost is None else scores.cost + (bare.cost or 0)
+                outcome: Outcome = replace(scores, bare=bare, cost=cost)
+            else:
+                outcome = _continued(record, bare, follows_up=False)
+            taken.append(mark(self.job.requests[place], record.key, outcome))
+            self.records[place] = taken[-1]
+            bare = replace(bare, usage=None, earlier_usage=None, cost=None)  # it was paid for once
+        self._answered.update(places)
+        return taken
 
     def give_up(self, places: Iterable[int], error: str) -> None:
         """Have the next command ask these afresh."""
@@ -110,6 +131,8 @@ class Answers:
         latest = record.follow_up or record
         if latest.status == "failed" or latest.is_rejection:
             return None if place in self._answered else _with_limit(self._turn(place, record), self.first_limit)
+        if request.bare and record.logprobs and not record.bare:
+            return replace(request, messages=request.bare)
         if not isinstance(request.wants, Writing):
             return None
         if latest.cut_off:

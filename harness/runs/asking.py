@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from harness.core.fingerprints import groups_fingerprint, items_fingerprint, requests_fingerprint
+from harness.core.hashing import short_digest
 from harness.core.requests import Job
 from harness.core.results import PEOPLE, Run
 from harness.core.settings import ASKING, SETTINGS
@@ -11,6 +12,7 @@ from harness.core.settings import ASKING, SETTINGS
 # A folder is named by a digest of the stored settings. Others than these are left out at their default, so that a
 # new setting renames no folder.
 _ALWAYS_STORED = ("protocol", "shots", "orders", "prompt", "seed")
+_LONGEST_LABEL = 36
 _NO_MODELS = {"baseline", PEOPLE}
 _USUAL_TOKEN_LIMITS = {"local": (256, 1024, 8192), "hosted": (1, 4096)}
 
@@ -19,6 +21,7 @@ def stored_settings(job: Job) -> dict[str, Any]:
     """What was asked, without its text. Two runs can be paired item by item when their `items` are equal."""
     settings = job.settings
     asking = {name: setting.stored(settings) for name, setting in ASKING.items() if not setting.about.in_identity}
+    asking["system"] = job.system or None
     return {
         name: value for name, value in asking.items() if name in _ALWAYS_STORED or value != ASKING[name].default
     } | {
@@ -43,7 +46,10 @@ def asked(run: Run) -> dict[str, object]:
 
 
 def label(run: Run, name: str) -> str:
-    return str(ASKING[name].about.label).format(asked(run)[name])
+    value = asked(run)[name]
+    if isinstance(value, str) and name == "system" and len(value) > _LONGEST_LABEL:
+        value = f"{value[: _LONGEST_LABEL - 6]}… {short_digest(value)[:4]}"
+    return str(ASKING[name].about.label).format(value)
 
 
 def unusual(run: Run, *, without: Collection[str] = ()) -> list[str]:

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from math import fsum, isclose
 from pathlib import Path
@@ -111,6 +112,18 @@ def bundled_baselines(runs: Sequence[Run]) -> Iterator[Run]:
                 run = _checked(load_run(file))
                 if field_of(run) in wanted and (field_of(run), run.model, run.settings["protocol"]) not in present:
                     yield run
+
+
+def shortcuts_beside(run: Run) -> list[Run]:
+    """The bundled baselines on the run's items, and those in its own results folder."""
+    if is_baseline(run):
+        return []
+    found = []
+    for folder in (run.path.parent, BUNDLED_RESULTS / run.task):
+        for file in sorted(folder.glob(f"baseline-*/{RUN_FILE}")):
+            with suppress(InputError, OSError):
+                found.append(_checked(load_run(file)))
+    return [other for other in found if other.complete and source_of(other) == source_of(run)]
 
 
 def find_runs(names: Sequence[str], folder: Path, task: str | None) -> list[list[Run]]:

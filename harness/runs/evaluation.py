@@ -23,9 +23,11 @@ from harness.prompts.planning import item_texts
 from harness.prompts.selection import exam_items
 from harness.runs.answers import Answers, Step
 from harness.runs.asking import stored_settings
+from harness.runs.collection import shortcuts_beside
 from harness.runs.store import RunFolder, has_folder
 from harness.runs.tables import run_tables
 from harness.runs.trial import TRIAL_SIZE, hold_trial
+from harness.scoring.findings import findings
 from harness.scoring.summary import summarise
 
 log = logging.getLogger(__name__)
@@ -75,6 +77,7 @@ class Evaluation:
                 self.folder.path,
                 not self.failure,
             )
+            run = replace(run, findings=findings(run, self.job.items, shortcuts_beside(run)))
             self.folder.save_items(item_texts(self.job))
             if self.job.task.explain:
                 own = [[replace(i, shots=()) for i in items] for items in (self.job.items, self.job.benchmark.items)]
@@ -155,7 +158,8 @@ class Evaluation:
             def ask(some: Sequence[Step]) -> None:
                 bar.total, before = max(bar.total or 0, self.asked + len(some)), self.asked
                 for index, outcome in self._outcomes([step.request for step in some], bar.set_postfix_str):
-                    append(answers.take(some[index], outcome))
+                    for record in answers.take(some[index], outcome):
+                        append(record)
                     self.asked += 1
                     bar.update()
                 if self.asked - before < len(some):

@@ -14,6 +14,10 @@ _UNEQUAL_CLASSES = (
     "Chance is what the best constant answer gets. Balanced accuracy weighs the classes equally, so there a constant "
     "answer gets one over their number."
 )
+_THREE_RULES = (
+    "Accuracy picks the option whose likelihood the dialogue raises most (PMI). The last two columns pick the "
+    "likeliest option, in all and per character."
+)
 _ESTIMATE: dict[str, ColumnKind] = {"n": "count", "accuracy": "percent", "95% CI": "interval"}
 
 
@@ -26,6 +30,7 @@ def item_table(run: Run) -> Table:
     names = list(dict.fromkeys(name for item in run.scores for name in (*item.probabilities, *item.chosen)))
     columns: dict[str, ColumnKind] = {"id": "text", "cluster": "text", "control": "count", "gold": "text"}
     columns |= {"score": "percent", "all_correct": "count", "human": "percent"}
+    columns |= dict.fromkeys(run.others, "percent")
     columns |= {f"group:{group}" if group in columns else group: "text" for group in run.groups}
     columns |= {f"{prefix}:{name}": "percent" for prefix in ("chosen", "p") for name in names}
     rows: list[list[Cell]] = [
@@ -38,6 +43,7 @@ def item_table(run: Run) -> Table:
                 *((item.score, item.all_correct) if item.credits else (None, None)),
                 item.human,
             ),
+            *(item.others[rule] for rule in run.others),
             *("; ".join(item.groups.get(group, ())) for group in run.groups),
             *(item.chosen.get(name, 0.0) for name in names),
             *(item.probabilities.get(name) for name in names),
@@ -76,11 +82,15 @@ def _accuracy(run: Run) -> Table:
         if any(figure is not None for figure in figures):
             columns[name] = "percent"
             rows = [[*row, figure] for row, figure in zip(rows, figures, strict=True)]
+    for rule in run.others:
+        columns[rule] = "percent"
+        rows = [[*row, cell.others[rule][0]] for row, (*_, cell) in zip(rows, cells, strict=True)]
     if run.accuracy is None and run.unranked:
         columns, rows = {}, []
     notes = [_UNEQUAL_CLASSES] if "balanced" in columns else []
+    notes += [_THREE_RULES] if run.others else []
     title = f"{'' if run.complete else 'INCOMPLETE '}{run.task}: {run.model} ({describe(run)})"
-    return Table("accuracy", title, columns, rows, [*_warnings(run), *notes, *run.notes])
+    return Table("accuracy", title, columns, rows, [*run.findings, *_warnings(run), *notes, *run.notes])
 
 
 def _warnings(run: Run) -> list[str]:

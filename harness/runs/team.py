@@ -143,8 +143,12 @@ class Team:
                     return
                 job = self.jobs[order.model][order.job]
                 requests = [
-                    replace(job.requests[at], messages=(*job.requests[at].messages, *turns), wants=wants or job.wants)
-                    for at, turns, wants in order.requests
+                    replace(
+                        job.requests[at],
+                        messages=tuple(messages) or job.requests[at].messages,
+                        wants=wants or job.wants,
+                    )
+                    for at, messages, wants in order.requests
                 ]
                 for index, reply in backend.answer(job, requests, lambda _: None):
                     yield _Report(index, reply if isinstance(reply, Reply) else Reply(**flat(reply)))
@@ -208,7 +212,11 @@ class _Leader:
         place_of = {request.slot: place for place, request in enumerate(job.requests)}
         places = [place_of[request.slot] for request in requests]
         asked = [
-            (at, r.messages[len(job.requests[at].messages) :], r.wants if isinstance(r.wants, Writing) else None)
+            (
+                at,
+                () if r.messages == job.requests[at].messages else r.messages,
+                r.wants if isinstance(r.wants, Writing) else None,
+            )
             for at, r in zip(places, requests, strict=True)
         ]
         self.team.order(rank, order := _Order(self.model, number, next(self.team.orders), asked))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from harness.core.errors import Halt
 from harness.core.records import Record
 from harness.core.replies import token_limit
+from harness.core.requests import Likelihoods
 from harness.runs.answers import Answers, Step
 
 TRIAL_SIZE = 16
@@ -40,7 +41,7 @@ def hold_trial(answers: Answers, steps: Sequence[Step], ask: Ask) -> None:
     finish(places)
     if nearly_all(lambda record: record.status == "failed"):
         raise Halt  # the failures say why
-    if nearly_all(_is_unreadable):
+    if not isinstance(answers.job.wants, Likelihoods) and nearly_all(_is_unreadable):
         scored = any(record.logprobs for record in held(places))
         said = next((record.text for record in held(places) if record.text), "")
         problem = (

@@ -17,12 +17,22 @@ def best_shares(scores: Sequence[float | None]) -> list[float]:
     return [1 / scores.count(best) if score is not None and score == best else 0.0 for score in scores]
 
 
+def pmi(logprobs: Sequence[float | None], bare: Sequence[float | None]) -> list[float | None]:
+    """How much likelier the dialogue makes each option than the bare question does."""
+    return [None if a is None or b is None else a - b for a, b in zip(logprobs, bare, strict=True)]
+
+
 def mark(request: Request, key: str, outcome: Outcome) -> Record:
     labels, options, reply = request.labels, request.options, flat(outcome)
     shares = [0.0] * len(options)
     status: Status = "unparsed"
     case = None
     match outcome:
+        case Scores() if request.bare:
+            if request.bare == request.messages:  # asking again would only measure rounding
+                reply["bare"] = Reply(logprobs=outcome.logprobs)
+            if reply["bare"]:
+                shares = best_shares(pmi(outcome.logprobs, reply["bare"].logprobs))
         case Scores():
             shares = best_shares(outcome.logprobs)
         case Text(text=str(text)) if not labels and any(map(str.isalnum, text)):

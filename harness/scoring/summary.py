@@ -16,12 +16,15 @@ from harness.core.fingerprints import case_fingerprint, item_fingerprint, items_
 from harness.core.items import Item, Role
 from harness.core.records import Record
 from harness.core.replies import Status, Usage, added
-from harness.core.requests import Job, Request
+from harness.core.requests import Job, Likelihoods, Request
 from harness.core.results import Estimate, ItemScore, Run
 from harness.core.version import VERSION
 from harness.data.published import people
 from harness.scoring.chance import Chance, balanced_accuracy, offered_by_all
 from harness.scoring.groups import grouped, groups_of
+from harness.scoring.marking import best_shares, pmi
+from harness.scoring.pairs import context_effect
+from harness.scoring.probabilities import calibration_table, likeness_table
 from harness.stats.intervals import mean_interval
 
 Asked = tuple[Request, Record]
@@ -44,7 +47,9 @@ def estimate(
     humans = [item.human for item in scores if item.human is not None]
     human = mean(humans) if len(humans) == len(scores) else published_human
     level = mean(chance.by_item([item.id for item in scores]))
-    return Estimate(len(scores), accuracy, ci, level, human, balanced_accuracy(scores, class_of))
+    units = [item.unit for item in scores]
+    others = {rule: mean_interval([item.others[rule] for item in scores], units) for rule in scores[0].others}
+    return Estimate(len(scores), accuracy, ci, level, human, balanced_accuracy(scores, class_of), others)
 
 
 def figures(
@@ -78,7 +83,7 @@ def blank_score(item: Item) -> ItemScore:
         gold=item.options[item.gold].name,
         chosen={},
         groups=groups_of(item),
-        cluster=item.cluster,
+        cluster=item.cluster or item.pair,
         control=item.control,
         human=item.human,
         content=item_fingerprint(item),
@@ -92,11 +97,13 @@ def credit(request: Request, record: Record) -> float:
 
 def label_probabilities(record: Record) -> list[float]:
     """Probabilities renormalised over the labels; empty where the reply has none."""
-    known = [value for value in record.logprobs or () if value is not None]
-    if not known or not record.logprobs:
+    values = record.logprobs or ()
+    if record.bare:
+        values = pmi(values, record.bare.logprobs or ())
+    if not (known := [value for value in values if value is not None]):
         return []
     best = max(known)
-    weights = [0.0 if value is None else exp(value - best) for value in record.logprobs]
+    weights = [0.0 if value is None else exp(value - best) for value in values]
     total = sum(weights)
     return [weight / total for weight in weights]
 
@@ -120,9 +127,19 @@ def score_item(item: Item, asked: Sequence[Asked], chance: float) -> ItemScore:
         score=fsum(credits) / len(asked),
         credits=credits,
         chance=chance,
+        others=_by_other_rules(item, [record for _, record in asked]) if asked[0][0].bare else {},
         chosen={name: share / len(asked) for name, share in chosen.items() if share},
         probabilities={n: round(p / with_probabilities, 6) for n, p in probabilities.items() if with_probabilities},
     )
+
+
+def _by_other_rules(item: Item, records: Sequence[Record]) -> dict[str, float]:
+    def right(record: Record, lengths: Sequence[int]) -> float:
+        values = [value and value / length for value, length in zip(record.logprobs or (), lengths, strict=False)]
+        return best_shares(values)[item.gold] if values else 0.0
+
+    rules = {"summed": [1] * len(item.options), "per character": [len(option.text) for option in item.options]}
+    return {rule: fsum(right(record, lengths) for record in records) / len(records) for rule, lengths in rules.items()}
 
 
 def summarise(
@@ -148,6 +165,15 @@ def summarise(
     repeated = [(score, asked) for score, asked in headline if len(asked) > 1]
     pairs = [pair for _, asked in headline for pair in asked]
 
+    continues = isinstance(job.wants, Likelihoods)
+    context, by_context = context_effect([pair for asked in answered for pair in asked])
+    graded = [(label_probabilities(record), request.order.index(request.item.gold)) for request, record in pairs]
+    answers = {
+        item.id: Counter(item.options[at].name for at in item.answers.values()) for item in items if item.answers
+    }
+    is_model = identity.get("scoring") != "baseline"
+    general = [by_context, *([likeness_table(scores, answers), calibration_table(graded)] if is_model else ())]
+
     published = people(job.task.name)
     notes = list(job.notes)
     if published and published.groups_from_chart and not explains:
@@ -170,10 +196,10 @@ def summarise(
         **figures(job.task.name, scores, estimated),
         templates=_by_template(headline, estimated),
         roles=role_shares([asked for _, asked in headline]),
-        labels=_labels(pairs),
+        labels={} if continues and not offered_by_all(job.items) else _labels(pairs),  # or they quote the benchmark
         all_correct=mean(score.all_correct for score, _ in repeated),
         same_choice=mean(_same_choice(asked) for _, asked in repeated),
-        label_mass=mean(record.label_mass for _, record in pairs if record.logprobs),
+        label_mass=mean(record.label_mass for _, record in pairs if record.logprobs and not continues),
         requests=len(records),
         counts={status: statuses[status] for status in get_args(Status) if status != "ok"},
         lost=sum(record.status in ("too_long", "truncated") or record.is_rejection for record in records),
@@ -195,7 +221,11 @@ def summarise(
         ),
         versions={"harness": VERSION, "python": platform.python_version()}
         | {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules},
-        analyses=[analysis(scores) for analysis in job.task.analyses if scores and not explains],
+        context=context,
+        analyses=[
+            *(analysis(scores) for analysis in job.task.analyses if scores and not explains),
+            *filter(None, general),
+        ],
     )
 
 

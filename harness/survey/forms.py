@@ -13,8 +13,7 @@ from harness.core.settings import Settings
 from harness.formats.files import write_file
 from harness.prompts.filling import fill
 from harness.prompts.planning import load_benchmark, plan
-from harness.prompts.rendering import lists_options
-from harness.prompts.templates import bundled_templates
+from harness.prompts.templates import bundled_templates, lists_options
 from harness.rating.pages import ROW_PREFIX, Form, Part, Question, Row, page
 from harness.survey.lists import deal
 

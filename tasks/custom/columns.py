@@ -10,7 +10,7 @@ from harness import column_key, unknown
 
 TEXTS = ("context", "utterance", "question")
 ANSWERS = ("correct", "literal", "options", "answer", "implicature")
-FIELDS = (*TEXTS, *ANSWERS, "id", "speaker", "maxim", "explanation", "cluster")
+FIELDS = (*TEXTS, *ANSWERS, "id", "speaker", "maxim", "explanation", "cluster", "pair")
 DISTRACTOR = re.compile(r"distract[oe]r\d*")
 ABSENT = "none"  # as in --columns context=none
 # Others' names for our fields, as column keys. Where a file has several, the first counts.

@@ -113,7 +113,7 @@ class Reader:
         for name, indices in columns.items():
             for index in indices:
                 # The model never sees an id, so it may be any date or number.
-                if isinstance(cell := row.cells[index], Doubtful) and not (cell and name in ("id", "cluster")):
+                if isinstance(cell := row.cells[index], Doubtful) and not (cell and name in ("id", "cluster", "pair")):
                     raise BadCell(name, cell.problem)
         row.fields = fields = {name: row.cells[indices[0]] for name, indices in columns.items()}
         cells = (row.cells[index] for index in columns.get("context", ()))
@@ -232,7 +232,10 @@ class Reader:
                 raise BadCell("id", _FILL_IN)
             if rows_by_id.setdefault(id, row.number) != row.number:
                 raise BadCell("id", f"{id!r} is also the id of row {rows_by_id[id]}. Make ids unique.")
-            cluster = fields.get("cluster", "")
+            pair = None if is_placeholder(fields.get("pair", "")) else f"pair {fields['pair']}"
+            if pair and not row.options[0].kind:  # both halves get the same orders
+                row.options = sorted(row.options, key=lambda option: option.text)
+            cluster = fields.get("cluster") or pair or ""
             cluster = ("" if has_one_context else row.context) if is_placeholder(cluster) else cluster
             items.append(
                 Item(
@@ -243,6 +246,8 @@ class Reader:
                     speaker=row.speaker,
                     groups=groups,
                     cluster=short_digest(str(cluster)) if cluster else None,
+                    pair=pair,
+                    order_seed=pair,
                     explanation=fields.get("explanation", ""),
                     extra={"question": question} if "question" in self.layout.columns else {},
                 )

@@ -17,7 +17,7 @@ from harness.core.hashing import digest, short_digest
 from harness.core.items import Benchmark
 from harness.core.records import Record
 from harness.core.replies import Outcome
-from harness.core.requests import Job, LabelScores, Message, Request, Show, Wants, Writing, rough_tokens
+from harness.core.requests import Job, LabelScores, Likelihoods, Message, Request, Show, Wants, Writing, rough_tokens
 from harness.core.settings import ModelSettings, Scoring, Settings
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _OUR_FIELDS = {"model", "messages", "prompt", "stream", "n"}
 
 class ApiBackend:
     scoring: Scoring = "generate"
-    scorings: tuple[Scoring, ...] = ("logits", "generate")
+    scorings: tuple[Scoring, ...] = ("logits", "generate", "likelihood")
 
     def __init__(self, model: str, settings: ModelSettings) -> None:
         if not model:
@@ -74,7 +74,9 @@ class ApiBackend:
         return with_revision(identity, REVISION)
 
     def chats(self, benchmark: Benchmark, settings: Settings) -> bool:
-        return settings.chat_template != "off"
+        if settings.scoring == "likelihood" and settings.chat_template == "on":
+            raise InputError("A server gives the likelihood of plain text only. Leave out --chat-template on.")
+        return settings.chat_template != "off" and settings.scoring != "likelihood"
 
     def load(self) -> None:
         _ = self._session
@@ -146,8 +148,8 @@ class ApiBackend:
             exchange = Exchange(self._service, probe, self._chats(job), self._parameters(job, probe.wants), None)
             return self._session.count_tokens(exchange)
 
-        longest = max((request.prompt for request in job.requests), key=len)
-        return self._crop_checks.setdefault(longest, CropCheck(longest, count_tokens))
+        check = CropCheck(max(job.requests, key=lambda request: len(request.prompt)).messages, count_tokens)
+        return self._crop_checks.setdefault(check.longest, check)
 
     def _parameters(self, job: Job, wants: Wants) -> dict[str, Any]:
         parameters: dict[str, Any] = {"model": self.model}
@@ -159,6 +161,8 @@ class ApiBackend:
                     else {"logprobs": _TOP_LOGPROBS}
                 )
                 parameters |= {"temperature": float(job.settings.temperature or 0), "max_tokens": 1, **top}
+            case Likelihoods():
+                parameters |= {"temperature": 0.0, "max_tokens": 0, "echo": True, "logprobs": 1}
             case Writing(max_tokens, temperature):
                 # max_tokens comes first because a server that dislikes it says so; some silently ignore the newer name.
                 parameters |= {"temperature": float(temperature), "max_tokens": max_tokens or TOKEN_LIMITS[0]}

@@ -6,13 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from harness.backends.api.echoes import no_echo, read_echoes, texts_to_echo
 from harness.backends.api.endpoint import Endpoint
 from harness.backends.api.faults import Kind, ServerError
 from harness.backends.api.money import BATCH_DISCOUNT, Budget, Prices
 from harness.backends.api.responses import Malformed, error_in, read_completion, thinks_first, usage_in
 from harness.core.errors import HarnessError
 from harness.core.replies import Failure, Outcome, Sent, Text, Usage, added, token_limit
-from harness.core.requests import LabelScores, Request, rough_tokens
+from harness.core.requests import LabelScores, Likelihoods, Request, rough_tokens
+from harness.prompts.rendering import separator_after
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +69,8 @@ class Exchange:
         self.prompt: Sent = list(request.messages) if chat else request.prompt
         self.path = "/chat/completions" if chat else "/completions"
         self.labels = request.labels if isinstance(request.wants, LabelScores) else None
+        echoes = isinstance(request.wants, Likelihoods)
+        self.continuations = [separator_after(request.prompt) + label for label in request.labels] if echoes else []
         self.sent = self.parameters
         self.usage: Usage = {}  # of the latest try
         self._earlier_usage: Usage = {}
@@ -76,13 +80,15 @@ class Exchange:
 
     def body(self) -> dict[str, Any]:
         self.sent = self.service.adapted(self.parameters)
+        if self.continuations:
+            return {"prompt": texts_to_echo(self.request.prompt, self.continuations), **self.sent}
         return {"prompt" if isinstance(self.prompt, str) else "messages": self.prompt, **self.sent}
 
     def cost_range(self, in_batch: bool) -> tuple[float, float]:
         """With the shortest reply, and with one that fills its limit after a prompt that tokenises badly."""
         if not self.service.prices:
             return 0.0, 0.0
-        tokens = rough_tokens(self.request.prompt)
+        tokens = sum(map(rough_tokens, texts_to_echo(self.request.prompt, self.continuations)))
         usages = {"input": tokens, "output": 1}, {"input": 2 * tokens, "output": token_limit(self.parameters) or 0}
         least, most = (self.service.cost(usage, in_batch) or 0.0 for usage in usages)
         return least, most
@@ -95,6 +101,8 @@ class Exchange:
         if status >= 400 or inner_error:
             return self._after_error(ServerError.read(status, inner_error or body, headers, redact))
         try:
+            if self.continuations:
+                return read_echoes(body, self.request.prompt, self.continuations, self.sent.get("max_tokens", 0))
             outcome = read_completion(body, self.labels, redact)
         except Malformed as error:
             return Again(str(error))
@@ -153,6 +161,10 @@ class Exchange:
                 return Failure("refused", said)
             case Kind.TOO_LONG:  # some servers count the room kept for the reply against the context
                 return self._shrink() or Failure("too_long", said)
+            case Kind.NO_LOGPROBS | Kind.REJECTED if self.continuations and re.search("echo|logprobs", error.details):
+                raise no_echo(f" ({said})")
+            case Kind.REJECTED if self.sent.get("max_tokens") == 0 and re.search("max_(new_)?tokens", error.details):
+                return self.service.change("max_tokens", {"max_tokens": 1})
             case Kind.NO_LOGPROBS if "logprobs" in self.sent:
                 if self.sent.get("top_logprobs", 0) > 5 and error.status != 403:
                     return self.service.change("top_logprobs", {"top_logprobs": 5})

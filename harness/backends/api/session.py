@@ -45,7 +45,9 @@ class Session:
     def _ask(self, exchange: Exchange, cropping: CropCheck) -> Outcome:
         outcome = self._try(exchange)
         counted = exchange.usage.get("input", 0)
-        if not isinstance(outcome, Failure) and cropping.was_cropped(exchange.request.prompt, counted):
+        if not (isinstance(outcome, Failure) or exchange.continuations) and cropping.was_cropped(
+            exchange.request.prompt, counted
+        ):
             cure = "Raise its context size (OLLAMA_CONTEXT_LENGTH for Ollama), or use fewer --shots."
             outcome = Failure("too_long", f"The server cropped the prompt to {counted:,} tokens. {cure}")
         failed = isinstance(outcome, Failure) and outcome.status == "failed"

@@ -6,7 +6,7 @@ from importlib import import_module
 from math import exp, fsum, log
 from typing import Any
 
-from harness.core.errors import InputError, unknown
+from harness.core.errors import InputError, Unsuited, unknown
 from harness.core.hashing import digest
 from harness.core.items import Item
 from harness.core.replies import Scores
@@ -82,6 +82,8 @@ class Baseline:
     def _check(self, job: Job) -> None:
         if not isinstance(job.wants, LabelScores):
             raise InputError(f"{self.name} chooses among options, and {job.task.name} asks for an explanation.")
+        if job.settings.hide:
+            raise Unsuited(f"{self.name} reads whole items. Leave out --hide, or see `harness audit`.")
         if self._method.task not in (None, job.task.name):
             raise InputError(f"{self.name} needs the features of its own task. Use --task {self._method.task}.")
         # Equal prompts share one stored answer, which might then come from a model trained on this very item.

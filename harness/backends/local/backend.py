@@ -21,7 +21,7 @@ from harness.core.errors import NOT_A_NUMBER, InputError
 from harness.core.fingerprints import with_revision
 from harness.core.items import Benchmark
 from harness.core.replies import Failure, Outcome, Scores, Text
-from harness.core.requests import Job, LabelScores, Message, Request, Show, Wants, Writing
+from harness.core.requests import Job, LabelScores, Likelihoods, Message, Request, Show, Wants, Writing
 from harness.core.settings import ModelSettings, Scoring, Settings
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class LocalBackend:
     engine: "Engine"
 
     scoring: Scoring = "logits"
-    scorings: tuple[Scoring, ...] = ("logits", "generate")
+    scorings: tuple[Scoring, ...] = ("logits", "generate", "likelihood")
 
     def weights(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -82,6 +82,8 @@ class LocalBackend:
     def answer(self, job: Job, requests: Sequence[Request], show: Show) -> Iterator[tuple[int, Outcome]]:
         encoder = self._encoder(job)
         encoder.check_writable([request.prompt for request in requests])
+        if isinstance(job.wants, Likelihoods):
+            encoder.check_writable(["\n".join(request.labels) for request in requests])
         by_wants: defaultdict[Wants, list[int]] = defaultdict(list)
         # Sorted text keeps shared prefixes together, within a window and from one window to the next.
         for index in sorted(range(len(requests)), key=lambda index: requests[index].prompt):
@@ -100,7 +102,7 @@ class LocalBackend:
         match wants:
             case Writing():
                 return (self._generate(self._decoding(job, wants), encoder, batch) for batch in batches)
-            case LabelScores():
+            case LabelScores() | Likelihoods():
                 if encoder.chat and self._opens_thinking(encoder, job.requests[0].messages):
                     encoder.chat.skip_thinking()
                 return (self._score(batch) for batch in _one_ahead(partial(_encode, encoder, wants), batches))
@@ -155,7 +157,7 @@ class LocalBackend:
 
     def _encoder(self, job: Job) -> Encoder:
         template = ""
-        if job.settings.chat_template == "on" or (job.settings.chat_template == "auto" and job.benchmark.chat):
+        if _may_chat(job.benchmark, job.settings):
             template = default_template(self.tokenizer.chat_template) or self.chat_template
         if template and not self.chat_template:
             raise InputError(
@@ -179,7 +181,7 @@ class LocalBackend:
             or (self._uses_chat(job) and _READS_PARTS.search(self.chat_template))
             or LOOKS_LIKE_ONE.search("\n".join(texts))
         )
-        return REVISION if changed_in_2 else 1
+        return REVISION if changed_in_2 or isinstance(job.wants, Likelihoods) else 1
 
     def _decoding(self, job: Job, wants: Writing) -> dict[str, Any]:
         thinks = self._uses_chat(job) and any(word in self.chat_template for word in ("think", "THINK", "analysis"))
@@ -191,14 +193,21 @@ class LocalBackend:
         return self.chats(job.benchmark, job.settings)
 
     def chats(self, benchmark: Benchmark, settings: Settings) -> bool:
-        wanted = settings.chat_template
-        if wanted == "on" and not self.chat_template:
+        if settings.chat_template == "on" and not self.chat_template:
             raise InputError(f"{self.name} has no chat template. Leave out --chat-template on.")
-        return wanted == "on" or (wanted == "auto" and benchmark.chat and bool(self.chat_template))
+        return _may_chat(benchmark, settings) and bool(self.chat_template)
 
 
-def _encode(encoder: Encoder, wants: LabelScores, requests: Sequence[Request]) -> list[Question]:
+def _may_chat(benchmark: Benchmark, settings: Settings) -> bool:
+    """An option's likelihood is that of plain text, unless the user asks for more."""
+    is_usual = benchmark.chat and settings.scoring != "likelihood"
+    return settings.chat_template == "on" or (settings.chat_template == "auto" and is_usual)
+
+
+def _encode(encoder: Encoder, wants: LabelScores | Likelihoods, requests: Sequence[Request]) -> list[Question]:
     texts = [encoder.text_before_label(request.messages) for request in requests]
+    if isinstance(wants, Likelihoods):
+        return encoder.continuations(texts, [request.labels for request in requests])
     spellings = {labels: tuple(wants.spellings(labels)) for labels in {request.labels for request in requests}}
     return encoder.questions(texts, [spellings[request.labels] for request in requests], wants.bare)
 

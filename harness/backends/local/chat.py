@@ -52,9 +52,10 @@ class Chat:
             raise InputError(
                 f"The model's chat template failed: {first_line(error)} Try --chat-template off."
             ) from error
-        for question in (message["content"] for message in messages if message["role"] == "user"):
+        for question in (message["content"] for message in messages if message["role"] != "assistant"):
             if question not in text and bare(question) not in bare(text):  # a template may tidy white space
-                raise InputError("The model's chat template leaves out the question. Try --chat-template off.")
+                part = "system message" if Message(role="system", content=question) in messages else "question"
+                raise InputError(f"The model's chat template leaves out the {part}. Try --chat-template off.")
         return text
 
     def before_label(self, messages: Sequence[Message]) -> str:

@@ -48,6 +48,10 @@ class ControlTokens:
             usual = "" if _BREAK in piece else usual + piece
         return ids + self._ids(usual)
 
+    def alone(self, text: str) -> list[int] | None:
+        """A text that follows the prompt. None, as above, if it holds no control token."""
+        return self._as_text(text) if self._any.search(text) else None
+
     def _broken(self, text: str) -> str:
         return self._unintended.sub(lambda token: token[0][0] + _BREAK + token[0][1:], text)
 

@@ -1,7 +1,8 @@
 """Prompts and labels -> the exact text and tokens that the model sees."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from os.path import commonprefix
 from typing import Any
 
@@ -64,17 +65,31 @@ class Encoder:
         return [self._framed(ids) for ids in self._prompt_ids(texts)]
 
     def questions(self, texts: Sequence[str], spellings: Sequence[Spellings], bare: bool) -> list[Question]:
+        return self._questions(texts, spellings, bare, self._ending)
+
+    def continuations(self, texts: Sequence[str], options: Sequence[Sequence[str]]) -> list[Question]:
+        """Asks for the likelihood of each option's whole text."""
+        spellings = [tuple((option,) for option in own) for own in options]
+        return self._questions(texts, spellings, False, cache(self._continued))
+
+    def _questions(
+        self,
+        texts: Sequence[str],
+        spellings: Sequence[Spellings],
+        bare: bool,
+        ending_of: Callable[[str, str, Spellings], _Ending],
+    ) -> list[Question]:
         questions = []
         for text, ids, forms in zip(texts, self._prompt_ids(texts), spellings, strict=True):
             if bare or self.encoder_decoder:
-                ending = self._ending("", "", forms)
+                ending = ending_of("", "", forms)
             else:
                 separator = self.chat.separator if self.chat else separator_after(text)
                 # Only the end of a prompt can merge with a label, and most prompts end alike.
-                ending = self._ending(text[-_TAIL_CHARACTERS:], separator, forms)
+                ending = ending_of(text[-_TAIL_CHARACTERS:], separator, forms)
                 overlap = ending.merged + _TAIL_OVERLAP
                 if ids[-overlap:] != ending.text[-overlap:]:
-                    ending = self._ending(text, separator, forms)
+                    ending = ending_of(text, separator, forms)
             query = Query(self._framed(ids[: len(ids) - ending.merged]), ending.labels.tokens)
             questions.append(Question(text, query, ending.labels))
         return questions
@@ -123,6 +138,17 @@ class Encoder:
             labels = SpeltLabels(continuations, strings, tuple(scored), owners)
             self._endings[text, spellings] = _Ending(alone, len(alone) - shared, labels)
         return self._endings[text, spellings]
+
+    def _continued(self, text: str, separator: str, spellings: Spellings) -> _Ending:
+        strings = tuple(separator + option for (option,) in spellings)
+        alone, *joined = self._ids([text, *(text + string for string in strings)])
+        joined = [
+            alone + ids if (ids := self.controls.alone(s)) else own for s, own in zip(strings, joined, strict=True)
+        ]
+        shared = len(commonprefix([alone, *joined]))
+        if not all(tokens := tuple(tuple(ids[shared:]) for ids in joined)):
+            raise Unsuited(f"This model's tokenizer cannot write the options {strings}. Choose a model that can.")
+        return _Ending(alone, len(alone) - shared, SpeltLabels(strings, strings, tokens, (), are_rivals=False))
 
     def _special_tokens(self) -> tuple[list[int], list[int]]:
         """What the tokenizer puts around a text. A causal model must not see an end token before its answer."""

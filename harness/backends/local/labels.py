@@ -12,10 +12,11 @@ class SpeltLabels:
     strings: tuple[str, ...]  # every spelling that is scored
     tokens: tuple[tuple[int, ...], ...]  # of each string
     owners: tuple[int, ...]  # the label of each string
+    are_rivals: bool = True  # labels exclude each other as replies. The likelihood of a text is its own
 
     @cached_property
     def is_plain(self) -> bool:
-        return self.strings == self.continuations and not any(self._extensions)
+        return not self.are_rivals or (self.strings == self.continuations and not any(self._extensions))
 
     def logprobs(self, by_string: Sequence[float]) -> list[float | None]:
         """Spellings add up. Where one string extends another, its probability is taken out of the shorter one's."""
