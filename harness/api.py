@@ -1,13 +1,16 @@
-"""The Python interface. Like the command line, it works through an Experiment."""
+"""The Python interface. Like the command line, it works through an Execution."""
 
 import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.core import results
+from harness.core.errors import InputError
 from harness.core.items import Task
 from harness.core.requests import Backend
-from harness.core.settings import PathName, Settings
+from harness.core.settings import AXES, PathName, Settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,11 +45,62 @@ class Run(results.Run):
 
         return pd.DataFrame(read_records(self.path))
 
+    def _repr_html_(self) -> str:
+        from harness.formats.tables import to_html
+        from harness.runs.tables import run_tables
+
+        return to_html(run_tables(self)[0])
+
+
+@dataclass(frozen=True)
+class Results:
+    """The runs of an experiment, and their figures as tidy data frames."""
+
+    runs: Sequence[Run]
+
+    @property
+    def scores(self) -> "pd.DataFrame":
+        """One row per run and group value."""
+        return self._stacked(_scores)
+
+    @property
+    def items(self) -> "pd.DataFrame":
+        """One row per run and item."""
+        return self._stacked(lambda run: run.items)
+
+    def _stacked(self, frame_of: Callable[[Run], "pd.DataFrame"]) -> "pd.DataFrame":
+        import pandas as pd
+
+        from harness.runs.asking import asked
+
+        frames = []
+        for own in self.runs:
+            facts = {"task": own.task, "model": own.model, "scoring": own.scoring, **asked(own)}
+            facts |= {"judge": own.judge, "parameters": own.size, "step": own.step}
+            frame = frame_of(own).rename(columns={name: f"group:{name}" for name in facts})
+            frames.append(pd.concat([pd.DataFrame([facts] * len(frame)), frame], axis=1))
+        return pd.concat(frames, ignore_index=True)
+
+    def _repr_html_(self) -> str | None:
+        from harness.formats.tables import to_html
+        from harness.report.boards import make_boards
+        from harness.report.paper_table import paper_table
+
+        return to_html(table) if (table := paper_table(make_boards(self.runs), None, with_published=False)) else None
+
+
+def _scores(run: Run) -> "pd.DataFrame":
+    import pandas as pd
+
+    cells = [("overall", "overall", run.overall), *((g, v, c) for g, own in run.groups.items() for v, c in own.items())]
+    rows = [(group, value, c.n, c.accuracy, *(c.ci or (None, None)), c.chance, c.human) for group, value, c in cells]
+    return pd.DataFrame(rows, columns=["group", "value", "n", "accuracy", "ci_low", "ci_high", "chance", "people"])
+
 
 def evaluate(
     task: PathName | Task,
     model: "PathName | Backend | PreTrainedModel",
-    tokenizer: "PreTrainedTokenizerBase | None" = None,
+    tokenizer: "PreTrainedTokenizerBase | PathName | None" = None,
     *,
     name: str | None = None,
     **options: Any,
@@ -59,24 +113,41 @@ def evaluate(
     """
     from harness.backends.opening import Model
     from harness.data.plugins import find_task
-    from harness.runs.experiment import Experiment, conditions_of
+    from harness.experiments.design import Design
+    from harness.experiments.execution import Execution
 
-    settings = Settings.from_keywords(options)
-    conditions = conditions_of([task if isinstance(task, Task) else find_task(os.fspath(task))], settings)
+    if isinstance(tokenizer, str | os.PathLike):
+        options, tokenizer = options | {"tokenizer": tokenizer}, None
+    if several := [key for key in AXES if isinstance(options.get(key), list | tuple)]:
+        raise InputError(f"evaluate() makes one run. For several values of {several[0]}, use harness.run().")
+    if not isinstance(task, Task):
+        find_task(task := os.fspath(task))
     source = os.fspath(model) if isinstance(model, os.PathLike) else model
-    models = [Model(source, settings, name, tokenizer)]
-    if settings.judge:
-        from harness.rating.judged_runs import JudgedExperiment
+    design = Design.of([task], [Model(source, Settings.from_keywords(options), name, tokenizer)], options)
+    (made,) = Execution(design).all_runs()
+    return Run(**vars(made))
 
-        (run,) = (experiment := JudgedExperiment(conditions, models)).graded(experiment.runs())
-    else:
-        (run,) = Experiment(conditions, models).runs()
-    return Run(**vars(run))
+
+def run(file: PathName | None = None, *, tasks: Any = (), models: Any = (), **options: Any) -> Results:
+    """Run an experiment: the one in a TOML file, or these tasks on these models. A list of values makes a grid.
+
+    If some runs fail, the others are finished and stored before HarnessError is raised.
+    """
+    from harness.experiments.design import Design
+    from harness.experiments.execution import Execution, distinct
+    from harness.experiments.files import read_design
+
+    if file and (tasks or models):
+        raise InputError("Give harness.run() a file, or tasks and models, but not both.")
+    tasks, models = (list(given) if isinstance(given, list | tuple) else [given] for given in (tasks, models))
+    tasks = [task if isinstance(task, Task) else os.fspath(task) for task in tasks]
+    design = read_design(Path(file).expanduser(), options) if file else Design.of(tasks, models, options)
+    return Results([Run(**vars(made)) for made in distinct(Execution(design).all_runs())])
 
 
 def load_run(path: PathName) -> Run:
     """Open a stored run, given its folder or a file of it. The folder of explanations gives their fullest grading."""
     from harness.runs import store
 
-    run = store.load_run(path)
-    return Run(**vars(store.as_scored(run)[-1] if Path(path).is_dir() else run))
+    stored = store.load_run(path)
+    return Run(**vars(store.as_scored(stored)[-1] if Path(path).is_dir() else stored))

@@ -1,6 +1,6 @@
 """Every name that `harness` offers. docs/python.md and docs/plugins.md describe them."""
 
-from harness.api import Run, evaluate, load_run
+from harness.api import Results, Run, evaluate, load_run, run
 from harness.core.errors import HarnessError, InputError, unknown
 from harness.core.fingerprints import content_id
 from harness.core.hashing import short_digest
@@ -26,8 +26,9 @@ from harness.stats.intervals import mean_interval
 __all__ = [
     "MAXIMS", "Backend", "Benchmark", "Cell", "ColumnKind", "Doubtful", "Download", "HarnessError", "InputError",
     "Interval", "Item", "ItemScore", "Job", "LabelScores", "Likelihoods", "Message", "NoHeader", "Option",
-    "Phrasebook", "Reply", "Request", "Role", "Run", "Settings", "Sheet", "Table", "Task", "Template", "Writing",
-    "__version__", "bare", "classes", "column_key", "confusion_table", "content_id", "correlation", "evaluate",
-    "f1_table", "grouped", "identify_language", "known_words", "load_run", "load_template", "mean_interval",
-    "missing_columns", "phrasebook", "read_table", "read_text", "short_digest", "table_in", "template_in", "unknown",
+    "Phrasebook", "Reply", "Request", "Results", "Role", "Run", "Settings", "Sheet", "Table", "Task", "Template",
+    "Writing", "__version__", "bare", "classes", "column_key", "confusion_table", "content_id", "correlation",
+    "evaluate", "f1_table", "grouped", "identify_language", "known_words", "load_run", "load_template",
+    "mean_interval", "missing_columns", "phrasebook", "read_table", "read_text", "run", "short_digest", "table_in",
+    "template_in", "unknown",
 ]  # fmt: skip

@@ -60,7 +60,7 @@ def _named(model: str, settings: Settings) -> Backend:
         return _in_file(Path(f"{file}.py" if suffix else model).expanduser(), name, settings)
     prefix, colon, name = model.partition(":")
     if not colon or Path(model).expanduser().exists():
-        from harness.backends.local.backend import CheckpointBackend
+        from harness.backends.local.on_disk import CheckpointBackend
 
         return CheckpointBackend(model, settings)
     if prefix == "openai":

@@ -8,12 +8,13 @@ import os
 import sys
 from collections.abc import Sequence
 
-from harness.cli import evaluate, rating, stored_runs, studies, survey, tasks
+from harness.cli import evaluate, paper, rating, stored_runs, studies, survey, tasks
+from harness.cli.options import Parser
 from harness.core.errors import HarnessError
 from harness.core.version import VERSION
 from harness.formats.tables import printable
 
-COMMANDS = (evaluate, tasks, stored_runs, rating, survey, studies)
+COMMANDS = (evaluate, tasks, stored_runs, paper, rating, survey, studies)
 
 
 class _Messages(logging.Handler):
@@ -22,7 +23,7 @@ class _Messages(logging.Handler):
 
 
 def parser() -> argparse.ArgumentParser:
-    root = argparse.ArgumentParser(
+    root = Parser(
         prog="harness", description="Measure whether language models understand what a speaker means but does not say."
     )
     root.add_argument("--version", action="version", version=VERSION)

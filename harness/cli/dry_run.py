@@ -2,10 +2,13 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 from harness.core.requests import Job, rough_tokens
-from harness.core.results import Cell, Table
+from harness.core.results import Cell, ColumnKind, Table
+from harness.core.settings import ASKING
 from harness.formats.tables import dollars, printable, to_dicts
 
 if TYPE_CHECKING:
@@ -15,34 +18,92 @@ _EXAMPLES, _WIDTH = 4, 40
 DRY_RUN_HELP = "show the first prompt, the requests that are not yet stored, and their price"
 
 
-def print_plan(evaluation: "Evaluation", style: str) -> None:
-    job, pending, prompt = evaluation.job, evaluation.pending(), evaluation.preview()
-    items, tokens = len(job.items), sum(rough_tokens(request.prompt) for request in pending)
-    server = evaluation.server
-    cost = server.price_range(job, pending) if server else None
-    if style == "json":
-        sizes = {"items": items, "all_requests": len(job.requests), "requests": len(pending)}
-        estimates = {"estimated_input_tokens": tokens, "estimated_cost": cost}
-        read = {"language": job.language, "notes": job.notes, "data": {t.name: to_dicts(t) for t in _as_read(job)}}
-        names = {"task": job.task.name, "model": evaluation.name}
-        print(json.dumps({**names, **sizes, **estimates, **read, "prompt": prompt}))
+def print_plans(evaluations: Iterable["Evaluation"], style: str) -> None:
+    """Several runs make one table, which is followed by the first one's prompt."""
+    plans: list[_Plan] = []
+    for evaluation in evaluations:
+        plans.append(plan := _plan(evaluation, with_prompt=style == "json" or not plans))
+        if style == "json":
+            data = {table.name: to_dicts(table) for table in _as_read(evaluation.job)}
+            print(json.dumps(asdict(plan) | {"data": data}))
+        elif len(plans) == 1:
+            first = evaluation
+    if style == "json" or not plans:
         return
     from harness.formats.terminal import print_tables
 
-    print_tables(_as_read(job))
-    of_all = f" still to ask of {len(job.requests):,}" * (len(pending) < len(job.requests))
-    lines = [
-        f"{job.task.name} on {evaluation.name}: {items:,} items, {len(pending):,} requests{of_all}, "
-        f"roughly {tokens:,} input tokens."
+    print_tables([*_as_read(first.job), *([_table(plans)] if plans[1:] else ())])
+    lines = [] if plans[1:] else _sentences(plans[0], first)
+    print(printable("\n".join([*lines, *first.job.notes, f"The first prompt:\n\n{plans[0].prompt}\n"])))
+
+
+@dataclass(frozen=True)
+class _Plan:
+    task: str
+    model: str
+    asked: str
+    items: int
+    all_requests: int
+    requests: int  # that are not yet stored
+    estimated_input_tokens: int
+    estimated_cost: tuple[float, float] | None
+    is_paid: bool
+    language: str
+    notes: Sequence[str]
+    prompt: str
+
+
+def _plan(evaluation: "Evaluation", with_prompt: bool) -> _Plan:
+    job, pending, server = evaluation.job, evaluation.pending(), evaluation.server
+    given = {name: setting.stored(job.settings) for name, setting in ASKING.items()}
+    labels = [
+        str(ASKING[name].about.label).format(value) for name, value in given.items() if value != ASKING[name].default
     ]
-    if server and server.prices and cost:
-        lines.append(
-            f"At {server.prices.source}, that costs from {dollars(cost[0])} with short replies to {dollars(cost[1])} "
-            "if each fills its token limit. Second tries come on top."
-        )
-    elif server:
-        lines.append("The price of this model is not known. Give it with --price IN,OUT.")
-    print(printable("\n".join([*lines, *job.notes, f"The first prompt:\n\n{prompt}\n"])))
+    return _Plan(
+        job.task.name,
+        evaluation.name,
+        ", ".join([job.wants.scoring, *labels]),
+        len(job.items),
+        len(job.requests),
+        len(pending),
+        sum(rough_tokens(request.prompt) for request in pending),
+        server.price_range(job, pending) if server else None,
+        server is not None,
+        job.language,
+        job.notes,
+        evaluation.preview() if with_prompt else "",
+    )
+
+
+def _sentences(plan: _Plan, evaluation: "Evaluation") -> list[str]:
+    of_all = f" still to ask of {plan.all_requests:,}" * (plan.requests < plan.all_requests)
+    lines = [
+        f"{plan.task} on {plan.model}: {plan.items:,} items, {plan.requests:,} requests{of_all}, "
+        f"roughly {plan.estimated_input_tokens:,} input tokens."
+    ]
+    if (server := evaluation.server) and server.prices and (cost := plan.estimated_cost):
+        return [*lines, f"At {server.prices.source}, that costs {_range(*cost)}"]
+    return [*lines, "The price of this model is not known. Give it with --price IN,OUT."] if server else lines
+
+
+def _table(plans: Sequence[_Plan]) -> Table:
+    def cost(plan: _Plan) -> str:
+        return " to ".join(map(dollars, plan.estimated_cost)) if plan.estimated_cost else "not known" * plan.is_paid
+
+    rows: list[list[Cell]] = [
+        [p.task, p.model, p.asked, p.items, max(p.all_requests - p.requests, 0), p.requests, cost(p)] for p in plans
+    ]
+    columns: dict[str, ColumnKind] = dict.fromkeys(("task", "model", "asked"), "text")
+    columns |= {"items": "count", "stored": "count", "to ask": "count", "cost": "text"}
+    notes = [f"In all, {sum(plan.requests for plan in plans):,} requests are left to ask."]
+    if costs := [plan.estimated_cost for plan in plans if plan.estimated_cost]:
+        notes.append(f"Those with a known price cost {_range(*map(sum, zip(*costs, strict=True)))}")
+    return Table("plan", f"{len(plans)} runs", columns, rows, notes)
+
+
+def _range(least: float, most: float) -> str:
+    span = f"from {dollars(least)} with short replies to {dollars(most)} if each fills its token limit"
+    return f"{span}. Second tries come on top."
 
 
 def _as_read(job: Job) -> list[Table]:

@@ -1,4 +1,4 @@
-"""harness eval"""
+"""harness eval, harness run"""
 
 import argparse
 import json
@@ -6,102 +6,95 @@ import logging
 import re
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from harness.cli.dry_run import DRY_RUN_HELP, print_plan
-from harness.cli.options import Commands, add_sections, add_setting, settings_from
-from harness.core.errors import Unsuited
+from harness.cli.dry_run import DRY_RUN_HELP, print_plans
+from harness.cli.options import Commands, add_sections, add_setting, options_from
 from harness.core.results import Run
 from harness.core.settings import HOSTED, ITEMS, JUDGE, LOCAL, PROMPTS, REPLIES
+
+if TYPE_CHECKING:
+    from harness.experiments.design import Design
 
 log = logging.getLogger(__name__)
 
 
 def add_commands(commands: Commands) -> None:
-    parser = commands.add_parser("eval", help="run tasks on models and print the tables")
-    parser.set_defaults(command=evaluate)
-    add = parser.add_argument
-    add(
-        "--task",
-        required=True,
-        action="append",
-        metavar="T[,T...]",
-        help="names from `harness tasks`, all, or .py files",
-    )
-    add(
-        "--model",
-        required=True,
-        action="append",
-        help="a Hugging Face name or folder, openai:NAME, baseline:NAME or a .py file",
-    )
-    add_setting(parser, "output")
-    add("--format", choices=("table", "json"), default="table", help="json prints one line per task and model")
-    add("--dry-run", action="store_true", help=DRY_RUN_HELP)
-    add_sections(parser, ITEMS, PROMPTS, REPLIES, LOCAL, HOSTED, JUDGE)
+    flags = commands.add_parser("eval", help="run tasks on models and print the tables")
+    flags.set_defaults(command=evaluate)
+    tasks = "names from `harness tasks`, all, or .py files"
+    flags.add_argument("--task", required=True, action="append", metavar="T[,T...]", help=tasks)
+    models = "one or more: a Hugging Face name, NAME@REVISION or folder, openai:NAME, baseline:NAME or a .py file"
+    flags.add_argument("--model", required=True, action="extend", nargs="+", help=models)
+
+    file = commands.add_parser("run", help="run an experiment that is written down in a file")
+    file.set_defaults(command=run_file)
+    file.add_argument("file", type=Path, metavar="FILE.toml", help="the options below override the file's")
+    for name in ("limit", "max_cost"):
+        add_setting(file, name)
+
+    for parser in (flags, file):
+        add_setting(parser, "output")
+        parser.add_argument("--format", choices=("table", "json"), default="table", help="json prints one line per run")
+        parser.add_argument("--dry-run", action="store_true", help=DRY_RUN_HELP)
+    add_sections(flags, ITEMS, PROMPTS, REPLIES, LOCAL, HOSTED, JUDGE, grid=True)
 
 
 def evaluate(options: argparse.Namespace) -> int:
-    from harness.backends.opening import Model
-    from harness.data.plugins import find_tasks
-    from harness.runs.experiment import Experiment, conditions_of
+    from harness.experiments.design import Design
 
-    settings = settings_from(options)
-    conditions = conditions_of(find_tasks(",".join(options.task)), settings)
-    models, judged = [Model(name, settings) for name in dict.fromkeys(options.model)], None
-    if settings.judge:
-        from harness.rating.judged_runs import JudgedExperiment
-
-        judged = JudgedExperiment(conditions, models)
-    experiment = judged or Experiment(conditions, models)
-    if len(jobs := experiment.jobs[0]) > 1 and experiment.leads:
-        parts = ", ".join(f"{job.task.name} {len(job.requests):,}" for job in jobs)
-        log.info("%s requests per model: %s.", f"{sum(len(job.requests) for job in jobs):,}", parts)
-    status, runs, to_grade = 0, [], []
-    for number, evaluation in enumerate(experiment.evaluations(), 1):
-        if options.dry_run:
-            print_plan(evaluation, options.format)
-            continue
-        try:
-            runs.append(evaluation.run())
-        except Unsuited as error:
-            log.error("error: %s: %s", evaluation.job.task.name, error)
-            status = error.exit_status
-        else:
-            if judged and evaluation.job.task.explain and runs[-1].complete:
-                to_grade.append(runs.pop())  # the judge loads once, after the last model has left the memory
-            else:
-                _print_run(runs[-1], options.format)
-                _suggest_likelihood(runs[-1], options.arguments)
-        if evaluation.failure:
-            log.error("error: %s", evaluation.failure)
-            status = max(status, 1)
-        if number % len(conditions) == 0:  # this model's last task
-            _print_profile(runs, options.format)
-            runs.clear()
-    if judged and options.dry_run:
-        log.info("The judge's requests come on top. `harness judge RUN --dry-run` prices them once the run is made.")
-    for run in judged.graded(to_grade) if judged else ():
-        _print_run(run, options.format)
-    return status
+    return _carry_out(Design.of(options.task, options.model, options_from(options)), options)
 
 
-def _print_profile(runs: Sequence[Run], style: str) -> None:
-    from harness.formats.terminal import print_tables
-    from harness.runs.tables import maxim_profile
+def run_file(options: argparse.Namespace) -> int:
+    from harness.experiments.files import read_design
 
-    if style == "table" and len((profile := maxim_profile(runs)).rows) > 1:
-        print_tables([profile])
+    return _carry_out(read_design(options.file.expanduser(), options_from(options)), options)
 
 
-def _print_run(run: Run, style: str) -> None:
-    if style == "json":
-        from harness.runs.store import summary_of
+def _carry_out(design: "Design", options: argparse.Namespace) -> int:
+    from harness.experiments.execution import Execution, distinct
 
-        print(json.dumps(summary_of(run)), flush=True)
+    execution, runs, reported = Execution(design), [], 0
+
+    def report_errors() -> None:
+        nonlocal reported
+        for error in execution.errors[reported:] if execution.experiment.leads else ():
+            log.error("error: %s", error)
+        reported = len(execution.errors)
+
+    report_errors()
+    if options.dry_run:
+        print_plans(execution.experiment.evaluations(), options.format)
+        if design.options.get("judge"):
+            log.info("The judge's requests come on top. `harness judge RUN --dry-run` prices them once a run is made.")
     else:
+        if execution.count > 1 and execution.experiment.leads:
+            requests = sum(len(job.requests) for jobs in execution.experiment.jobs for job in jobs)
+            log.info("%d runs, with %s requests in all.", execution.count, f"{requests:,}")
+        for run in execution.runs():
+            runs.append(run)
+            _print_run(run, options.format, in_full=execution.count == 1 or bool(run.unranked))
+            report_errors()
+    if options.format == "table" and execution.count > 1 and runs:
+        _print_summary(distinct(runs))
+    if options.command is evaluate:
+        _suggest_likelihood(runs, options.arguments)
+    report_errors()
+    return max((error.exit_status for error in execution.errors), default=0)
+
+
+def _print_run(run: Run, style: str, in_full: bool) -> None:
+    from harness.runs.store import load_run, summary_of
+
+    if style == "json":
+        print(json.dumps(summary_of(run)), flush=True)
+        return
+    if in_full:
         from harness.formats.terminal import print_tables
         from harness.rating.examples import examples
         from harness.rating.tables import rating_tables
-        from harness.runs.store import load_run
         from harness.runs.tables import run_tables
 
         ratings = rating_tables([load_run(run.path)], with_verdicts=False) if run.judge or run.unranked else []
@@ -109,10 +102,22 @@ def _print_run(run: Run, style: str) -> None:
         log.info("Stored in %s", run.run_dir)
 
 
-def _suggest_likelihood(run: Run, arguments: Sequence[str]) -> None:
+def _print_summary(runs: Sequence[Run]) -> None:
+    from harness.formats.terminal import print_tables
+    from harness.report.boards import make_boards
+    from harness.report.paper_table import paper_table
+    from harness.report.spread import spread_tables
+
+    table = paper_table(make_boards(runs), None, with_published=False)
+    print_tables([*filter(None, [table]), *spread_tables(runs, only_between_runs=True)])
+    log.info("Stored in %s, where each run's folder has its own tables.", runs[0].path.parent.parent)
+
+
+def _suggest_likelihood(runs: Sequence[Run], arguments: Sequence[str]) -> None:
     from harness.scoring.findings import TRY_LIKELIHOOD
 
+    is_needed = any(TRY_LIKELIHOOD in finding for run in runs for finding in run.findings)
     # A server's address may hold a password, and few servers give likelihoods.
-    if any(TRY_LIKELIHOOD in finding for finding in run.findings) and not any("openai:" in word for word in arguments):
+    if is_needed and not any("endpoint" in run.backend or run.scoring == "likelihood" for run in runs):
         command = re.sub(r" --scoring[ =]\w+", "", shlex.join(arguments))
         log.info("To score the options' own text:\n  harness %s %s", command, TRY_LIKELIHOOD)

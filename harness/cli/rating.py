@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from harness.cli.dry_run import DRY_RUN_HELP, print_plan
+from harness.cli.dry_run import DRY_RUN_HELP, print_plans
 from harness.cli.options import Commands, add_sections, add_setting, settings_from
 from harness.cli.output import print_as
 from harness.core.errors import InputError
@@ -41,8 +41,7 @@ def judge(options: argparse.Namespace) -> None:
     settings = settings_from(options)
     judging = Judging(_runs(options), Model(options.model, settings), settings)
     if options.dry_run:
-        for evaluation in judging.experiment.evaluations():
-            print_plan(evaluation, options.format)
+        print_plans(judging.experiment.evaluations(), options.format)
     elif judging.graded_runs():
         show_ratings(options)
 

@@ -4,18 +4,25 @@ import argparse
 import json
 import logging
 import sys
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from harness.cli.options import Commands
+from harness.cli.options import Commands, pairs
 from harness.cli.output import print_as
 from harness.core.errors import HarnessError, InputError
 from harness.core.settings import Settings
 from harness.formats.tables import to_csv_file
 
+if TYPE_CHECKING:
+    from harness.report.rows import Rows
+    from harness.runs.collection import Collection
+
 log = logging.getLogger(__name__)
 
-_FORMATS = ("table", "md", "csv", "latex", "json")
+FORMATS = ("table", "md", "csv", "latex", "json")
 _EXPORTS = {".csv": "csv", ".parquet": "parquet", ".json": "eee"}
+_TASKS = "only the runs of these tasks"
 _RUN = "a run folder, or the name of a model with runs under --results"
 _RESULTS = f"where runs are stored (default {Settings.output})"
 
@@ -27,17 +34,17 @@ def add_commands(commands: Commands) -> None:
     rows = commands.add_parser("export", help="write a run as CSV, Parquet or Every Eval Ever JSON")
     for parser, command in ((board, leaderboard), (pair, compare), (page, report), (rows, export)):
         parser.set_defaults(command=command)
-        parser.add_argument("--task", metavar="T[,T...]", help="only the runs of these tasks")
     for parser in (board, page):
-        parser.add_argument("results", nargs="?", type=_path, default=Settings.output, metavar="DIR", help=_RESULTS)
+        add_choice_of_runs(parser)
     for parser in (pair, rows):
+        parser.add_argument("--task", metavar="T[,T...]", help=_TASKS)
         parser.add_argument("--results", type=_path, default=Settings.output, metavar="DIR", help=_RESULTS)
     for parser in (board, pair, page):
         parser.add_argument(
             "--group", help="break accuracy down by this group (default: maxim, if most items have one)"
         )
     for parser in (board, pair):
-        parser.add_argument("--format", choices=_FORMATS, default="table")
+        parser.add_argument("--format", choices=FORMATS, default="table")
 
     add = pair.add_argument
     add("runs", nargs=2, metavar="RUN", help=_RUN)
@@ -60,12 +67,35 @@ def add_commands(commands: Commands) -> None:
     add("--relationship", choices=relationships, default="other", help="for eee: their tie to the model's maker")
 
 
+def add_choice_of_runs(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("results", nargs="?", type=_path, default=Settings.output, metavar="DIR", help=_RESULTS)
+    add("--task", metavar="T[,T...]", help=_TASKS)
+    rows = "only these models, in this order, under these labels; * stands for anything"
+    add("--model", action="extend", nargs="+", default=[], metavar="NAME[=LABEL]", help=rows)
+    add(
+        "--where",
+        type=pairs,
+        default={},
+        metavar="SETTING=VALUE,...",
+        help="only such runs, as in scoring=logits,shots=0",
+    )
+
+
+def chosen_runs(options: argparse.Namespace) -> tuple["Collection", "Rows"]:
+    from harness.report.rows import Rows
+    from harness.runs.collection import collect, of_tasks
+
+    found = collect(options.results)
+    return replace(found, runs=of_tasks(found.runs, options.task)), Rows(options.model, options.where)
+
+
 def leaderboard(options: argparse.Namespace) -> None:
     from harness.report.board_tables import board_json, leaderboard_tables, tidy_table
     from harness.report.boards import make_boards
-    from harness.runs.collection import collect, of_tasks
 
-    boards = make_boards(of_tasks(collect(options.results).runs, options.task), options.group)
+    found, rows = chosen_runs(options)
+    boards = make_boards(found.runs, options.group, rows)
     if options.format == "json":
         print(*(json.dumps(board_json(board)) for board in boards), sep="\n")
     else:
@@ -79,13 +109,13 @@ def compare(options: argparse.Namespace) -> None:
     from harness.report.quotes import quoted_items
     from harness.runs.collection import find_runs
 
-    pairs = pair_up(*find_runs(options.runs, options.results, options.task))
-    check_group(options.group, [run for pair in pairs for run in pair])
-    comparisons = [compare_runs(*pair, options.group) for pair in pairs]
+    paired = pair_up(*find_runs(options.runs, options.results, options.task))
+    check_group(options.group, [run for pair in paired for run in pair])
+    comparisons = [compare_runs(*pair, options.group) for pair in paired]
     if options.format == "csv":
         print_as("csv", [tidy_gaps(comparisons)])
         return
-    for pair, comparison in zip(pairs, comparisons, strict=True):
+    for pair, comparison in zip(paired, comparisons, strict=True):
         texts = {id: item.passage for id, item in quoted_items(pair).items()} if options.items else {}
         if options.format == "json":
             print(json.dumps(comparison_json(comparison, texts)))
@@ -95,19 +125,24 @@ def compare(options: argparse.Namespace) -> None:
 
 def report(options: argparse.Namespace) -> None:
     from harness.report.boards import make_boards
+    from harness.report.curves import AXIS_NAMES, curves_of
     from harness.report.page import render_page
-    from harness.runs.collection import collect, of_tasks
 
     _check_output(options.output, ".html", ".htm")
-    found = collect(options.results)
-    boards = make_boards(of_tasks(found.runs, options.task), options.group)
+    found, rows = chosen_runs(options)
+    boards = make_boards(found.runs, options.group, rows)
+    runs = [run for board in boards for run in board.runs]
+    curves = [curve for axis in AXIS_NAMES for curve in curves_of(runs, axis, options.group, rows)]
     _save(
-        options.output, render_page(boards, title=options.title, with_items=options.items, skipped=len(found.skipped))
+        options.output,
+        render_page(boards, curves, title=options.title, with_items=options.items, skipped=len(found.skipped)),
     )
     if options.figures:
+        from harness.report.curve_figure import save_curves
         from harness.report.figures import save_figures
 
-        log.info("Wrote %d figure files to %s", len(save_figures(boards, options.figures)), options.figures)
+        paths = [*save_figures(boards, options.figures), *save_curves(curves, options.figures)]
+        log.info("Wrote %d figure files to %s", len(paths), options.figures)
 
 
 def export(options: argparse.Namespace) -> None:

@@ -158,6 +158,13 @@ class Extendable(Protocol):
 
 
 @runtime_checkable
+class Sized(Protocol):
+    """A backend that knows its model's number of parameters, at least while it is loaded."""
+
+    def size(self) -> int | None: ...
+
+
+@runtime_checkable
 class Chatting(Protocol):
     """A backend that may put its prompts in a chat format."""
 

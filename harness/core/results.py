@@ -12,7 +12,7 @@ MOST_LOST = 0.05  # the share of its requests that a ranked run may lose to limi
 
 Interval = tuple[float, float]
 Cell = str | int | float | Interval | None
-ColumnKind = Literal["text", "count", "percent", "interval", "number", "range", "p"]
+ColumnKind = Literal["text", "count", "percent", "score", "interval", "number", "range", "p"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Table:
     columns: Mapping[str, ColumnKind]
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = ()
+
+
+class Bold(str):
+    """A cell that stands out."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -111,6 +115,8 @@ class Run:
     wording: str = ""
     settings: Mapping[str, Any]
     backend: Mapping[str, Any]
+    size: int | None = None  # a local model's number of parameters
+    step: int | None = None  # a checkpoint's training step
     parameters: Sequence[Mapping[str, Any]]  # each distinct set that was really sent
     versions: Mapping[str, str]
     analyses: Sequence[Table]

@@ -19,6 +19,7 @@ DType = Literal["auto", "float32", "bfloat16", "float16"]
 PathName = str | os.PathLike[str]
 
 REASON_FIRST = "reason-first"
+DEFAULT = "default"  # among several values of a setting, stands for leaving it out
 ITEMS, PROMPTS, REPLIES, LOCAL, HOSTED = "items", "prompts", "all models", "local models", "openai: models"
 JUDGE = "explanations"
 
@@ -33,6 +34,7 @@ class About:
     label: str | None = None  # how tables show it. A setting with a label is stored, and tells runs apart
     in_identity: bool = False  # backends store what they made of it, so it is stored and read there
     for_tables: bool = False  # it says how to read a user's own table
+    repeats: bool = False  # an experiment may give several values, and runs every combination
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +67,15 @@ class ItemSettings:
         int | None, About(ITEMS, "score a seeded sample of up to N items, in whole clusters", "N", at_least=1)
     ] = None
     seed: Annotated[
-        int, About(ITEMS, "seeds the sample, shots and option order (default {})", "N", at_least=0, label="seed {}")
+        int,
+        About(
+            ITEMS,
+            "seeds the sample, shots and option order (default {})",
+            "N",
+            at_least=0,
+            label="seed {}",
+            repeats=True,
+        ),
     ] = 0
 
 
@@ -74,7 +84,8 @@ class AskingSettings:
     """How they are asked."""
 
     shots: Annotated[
-        int, About(PROMPTS, "worked examples in each prompt (default {})", "K", at_least=0, label="{} shots")
+        int,
+        About(PROMPTS, "worked examples in each prompt (default {})", "K", at_least=0, label="{} shots", repeats=True),
     ] = 0
     orders: Annotated[
         int | Literal["all"] | None,
@@ -87,16 +98,22 @@ class AskingSettings:
             f"a template's name or file, {REASON_FIRST}, or NAME+{REASON_FIRST}",
             "NAME|FILE",
             label="prompt {}",
+            repeats=True,
         ),
     ] = None
-    system: Annotated[str | None, About(PROMPTS, "a system message", "TEXT|FILE", label='system "{}"')] = None
+    system: Annotated[
+        str | None, About(PROMPTS, "a system message", "TEXT|FILE", label='system "{}"', repeats=True)
+    ] = None
     hide: Annotated[
-        Hidden | None, About(PROMPTS, "ask without the context, or with the options alone", label="without the {}")
+        Hidden | None,
+        About(PROMPTS, "ask without the context, or with the options alone", label="without the {}", repeats=True),
     ] = None
     protocol: Annotated[
         Protocol, About(PROMPTS, "published follows the paper where it differs", label="{} protocol")
     ] = "default"
-    scoring: Annotated[Scoring | None, About(REPLIES, "default: logits for local models, generate for openai:")] = None
+    scoring: Annotated[
+        Scoring | None, About(REPLIES, "default: logits for local models, generate for openai:", repeats=True)
+    ] = None
     chat_template: Annotated[Switch, About(REPLIES, "default {}: used if the model has one, except for likelihood")] = (
         "auto"
     )
@@ -119,6 +136,7 @@ class AskingSettings:
             "T",
             at_least=0,
             label="temperature {:g}",
+            repeats=True,
             in_identity=True,
         ),
     ] = None
@@ -126,7 +144,10 @@ class AskingSettings:
         int, About(REPLIES, "sampled replies to each request (default {})", "N", at_least=1, label="{} samples")
     ] = 1
     reasoning_effort: Annotated[
-        str | None, About(HOSTED, "such as low, medium or high", "LEVEL", label="reasoning effort {}", in_identity=True)
+        str | None,
+        About(
+            HOSTED, "such as low, medium or high", "LEVEL", label="reasoning effort {}", in_identity=True, repeats=True
+        ),
     ] = None
 
 
@@ -136,6 +157,8 @@ class ModelSettings:
 
     device: Annotated[str, About(LOCAL, "{} (default), cpu, cuda, cuda:N or mps")] = "auto"
     dtype: Annotated[DType, About(LOCAL, "default {}: float32 on a CPU, the checkpoint's own on a GPU")] = "auto"
+    tokenizer: Annotated[PathName | None, About(LOCAL, "for checkpoints that have none of their own", "NAME")] = None
+    delete_downloads: Annotated[bool, About(LOCAL, "delete each Hub model after its runs, if they fetched it")] = False
     trust_remote_code: Annotated[bool, About(LOCAL, "run code that comes with the model")] = False
     base_url: Annotated[str | None, About(HOSTED, "a compatible server, such as http://localhost:8000/v1", "URL")] = (
         field(default=None, repr=False)
@@ -190,7 +213,7 @@ class Settings(ModelSettings, AskingSettings, ItemSettings):
         return cls(**keywords)
 
     def for_model(self, model: ModelSettings) -> Self:
-        return replace(self, **{own.name: getattr(model, own.name) for own in fields(ModelSettings)})
+        return replace(self, **{name: getattr(model, name) for name in OF_A_MODEL})
 
     @property
     def reasons_first(self) -> bool:
@@ -204,6 +227,11 @@ class Settings(ModelSettings, AskingSettings, ItemSettings):
 
     def scoring_or(self, usual: Scoring) -> Scoring:
         return self.scoring or ("generate" if self.reasons_first or self.samples > 1 else usual)
+
+
+# What each kind of annotation takes, from Python or from an experiment file.
+_PLAIN: dict[object, Any] = {bool: bool, str: str, os.PathLike: os.PathLike, Mapping: Mapping}
+_PLAIN |= dict.fromkeys((Sequence, tuple), (list, tuple))
 
 
 @dataclass(frozen=True)
@@ -237,6 +265,10 @@ class Setting:
                 raise InputError(f"{self.flag} must be {'a whole number, ' * whole}{bound}, not {value!r}.")
         elif self.words:
             raise unknown(self.flag, str(value), self.words)
+        elif Any not in self.types and not isinstance(
+            value, tuple(_PLAIN.get(get_origin(t) or t, ()) for t in self.types)
+        ):
+            raise InputError(f"{self.flag} cannot be {value!r:.60}. See `harness eval --help` for what it takes.")
 
     def stored(self, settings: Settings) -> object:
         """A file goes by its name, so that runs do not reveal where it lies."""
@@ -256,3 +288,5 @@ def _declared(name: str, annotation: Any, default: object) -> Setting:
 
 SETTINGS = {each.name: _declared(each.name, each.type, each.default) for each in fields(Settings)}
 ASKING = {name: setting for name, setting in SETTINGS.items() if setting.about.label}
+AXES = [name for name, setting in SETTINGS.items() if setting.about.repeats]
+OF_A_MODEL = [each.name for each in fields(ModelSettings)]

@@ -1,12 +1,14 @@
 """A Table as CSV, Markdown, LaTeX, JSON or a data frame. Text from users and models stays text in each."""
 
 import csv
+import html
 import io
 import math
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from harness.core.results import Cell, ColumnKind, Table
+from harness.core.results import Bold, Cell, ColumnKind, Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,6 +18,7 @@ _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "±": r"$\pm$", "–": "--"}
+    | {"†": r"$^\dagger$"}
 )
 
 
@@ -37,7 +40,7 @@ def show(cell: Cell, kind: ColumnKind) -> str:
     if isinstance(cell, tuple | list):
         low, high = (show(end, "percent" if kind == "interval" else "number") for end in cell)
         return f"{low} to {high}"
-    if kind == "percent":
+    if kind in ("percent", "score"):
         return f"{100 * cell:z.1f}"
     if kind == "p":
         return "<0.001" if cell < 0.001 else f"{cell:.3f}"
@@ -53,8 +56,14 @@ def headers(table: Table) -> list[str]:
     return [one_line(name) + (" %" if kind == "percent" else "") for name, kind in table.columns.items()]
 
 
-def shown_rows(table: Table) -> list[list[str]]:
-    return [[show(cell, kind) for cell, kind in zip(row, table.columns.values(), strict=True)] for row in table.rows]
+def shown_rows(table: Table, escape: Callable[[str], str] = str, bold: str = "{}") -> list[list[str]]:
+    return [
+        [
+            (bold if isinstance(cell, Bold) else "{}").format(escape(show(cell, kind)))
+            for cell, kind in zip(row, table.columns.values(), strict=True)
+        ]
+        for row in table.rows
+    ]
 
 
 def flatten(table: Table) -> tuple[list[str], list[list[Any]]]:
@@ -113,18 +122,36 @@ def markdown_text(text: str) -> str:
 
 def to_markdown(table: Table) -> str:
     rule = ["---" if kind == "text" else "---:" for kind in table.columns.values()]
-    header, *body = ([markdown_text(cell) for cell in row] for row in (headers(table), *shown_rows(table)))
+    header, body = list(map(markdown_text, headers(table))), shown_rows(table, markdown_text, "**{}**\\*")
     grid = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
     return "\n\n".join([f"## {markdown_text(table.title)}", grid, *map(markdown_text, table.notes)]) + "\n"
 
 
 def to_latex(table: Table) -> str:
     """Needs the booktabs and graphicx packages. A table wider than the text is scaled to fit."""
-    header, *body = (
-        " & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in (headers(table), *shown_rows(table))
-    )
+    rows = shown_rows(table, lambda text: text.translate(_LATEX), r"\textbf{{{}}}$^*$")
+    header, *body = (" & ".join(row) + r" \\" for row in ([name.translate(_LATEX) for name in headers(table)], *rows))
+    if any(row[0] is None for row in table.rows) and table.name == "table":  # its first column opens each block
+        body = [
+            r"\midrule " * bool(place and row[0]) + line
+            for place, (row, line) in enumerate(zip(rows, body, strict=True))
+        ]
     alignment = "".join("l" if kind == "text" else "r" for kind in table.columns.values())
     caption = one_line(" ".join([table.title + ".", *table.notes])).translate(_LATEX)
     grid = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
     fitted = [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%", *grid, r"\end{tabular}}"]
     return "\n".join([r"\begin{table}", r"\centering", *fitted, rf"\caption{{{caption}}}", r"\end{table}", ""])
+
+
+def to_html(table: Table) -> str:
+    """For a notebook."""
+    sides = ["left" if kind == "text" else "right" for kind in table.columns.values()]
+
+    def line(tag: str, cells: list[str]) -> str:
+        return "".join(f'<{tag} style="text-align:{s}">{cell}</{tag}>' for s, cell in zip(sides, cells, strict=True))
+
+    body = (line("td", row) for row in shown_rows(table, html.escape, "<b>{}</b>*"))
+    rows = "".join(f"<tr>{row}</tr>" for row in (line("th", list(map(html.escape, headers(table)))), *body))
+    title, *notes = (html.escape(one_line(text)) for text in (table.title, *table.notes))
+    # The class keeps Jupyter from reading dollar signs as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore"><b>{title}</b><table>{rows}</table>{"<br>".join(notes)}</div>'

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from harness.core.results import Table
+from harness.core.results import Bold, Table
 from harness.formats.tables import headers, one_line, shown_rows
 
 _UNLIMITED_WIDTH = 10_000  # a figure is never cropped or folded to fit a narrow window
@@ -19,9 +19,9 @@ def print_tables(tables: Iterable[Table]) -> None:
     for table in tables:
         grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
         for header, kind in zip(headers(table), table.columns.values(), strict=True):
-            grid.add_column(Text(header), justify="left" if kind == "text" else "right")
-        for row in shown_rows(table):
-            grid.add_row(*map(Text, row))
+            grid.add_column(Text(header), justify="left" if kind in ("text", "score") else "right")
+        for raw, row in zip(table.rows, shown_rows(table, bold="{}*"), strict=True):
+            grid.add_row(*(Text(text, "bold" * isinstance(cell, Bold)) for cell, text in zip(raw, row, strict=True)))
         with console.capture() as capture:
             console.print(Text(one_line(table.title), style="bold"))
             if table.rows:

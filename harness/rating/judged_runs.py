@@ -24,10 +24,10 @@ class JudgedExperiment(Experiment):
         if is_launched():
             raise InputError("Under torchrun, leave out --judge, and run `harness judge` afterwards.")
         check_judge(settings.judge)
-        self._budget, self._settings = Budget(settings.max_cost), _judges_own(settings)
+        self._settings = _judges_own(settings)
         judge = Model(settings.judge, self._settings)
         check_server_is_used([*models, judge])
-        super().__init__(conditions, models, self._budget)
+        super().__init__(conditions, models, Budget(settings.max_cost))
         self._judge = replace(judge, source=open_backend(judge, self._settings))
         if isinstance(self._judge.source, ApiBackend):
             self._judge.source.spend_from(self._budget)
@@ -39,7 +39,9 @@ class JudgedExperiment(Experiment):
 def _judges_own(settings: Settings) -> Settings:
     """How the model is asked says nothing of its judge. One on another server gets neither its key nor its price."""
     own = Settings(output=settings.output, max_cost=settings.max_cost).for_model(settings)
-    own = replace(own, extra_body={}, dtype="auto", api_key_env=settings.judge_api_key_env or settings.api_key_env)
+    own = replace(
+        own, extra_body={}, dtype="auto", tokenizer=None, api_key_env=settings.judge_api_key_env or settings.api_key_env
+    )
     if not settings.judge_base_url:
         return own
     return replace(own, base_url=settings.judge_base_url, api_key_env=settings.judge_api_key_env, price=None)

@@ -10,7 +10,7 @@ import msgspec
 from harness.core.results import MOST_LOST, Cell, ColumnKind, Estimate, Table
 from harness.formats.tables import dollars, show
 from harness.report.boards import Board, Entry
-from harness.runs.tables import LOW_LABEL_MASS, template_sd
+from harness.runs.tables import LOW_LABEL_MASS, is_off_the_labels, template_sd
 
 RANK_NOTE = (
     "A rank of 2–4 means that paired tests put one run ahead and cannot separate this one from two others. "
@@ -58,7 +58,7 @@ def group_table(board: Board) -> Table | None:
         f"{value} ({cell.n if board.complete and cell.n else 'all'})": "percent" for value, cell in cells.items()
     }
     rows: list[list[Cell]] = [
-        [entry.label, *(_with_interval(entry.cell(group, value)) for value in cells), entry.origin(by_group=True)]
+        [entry.label, *(with_interval(entry.cell(group, value)) for value in cells), entry.origin(by_group=True)]
         for entry in board.entries
         if group in entry.groups
     ]
@@ -144,7 +144,7 @@ def without_empty_columns(table: Table) -> Table:
     return replace(table, columns=columns, rows=[list(compress(row, used)) for row in table.rows])
 
 
-def _with_interval(cell: Estimate) -> Cell:
+def with_interval(cell: Estimate) -> Cell:
     if not cell.ci:
         return cell.accuracy
     return f"{show(cell.accuracy, 'percent')} ({100 * cell.ci[0]:.0f}–{100 * cell.ci[1]:.0f})"
@@ -193,7 +193,7 @@ def _notes(board: Board, boards: Sequence[Board]) -> Iterator[str]:
         yield "Where a server turned a request down, its item is left out instead."
     if board.complete and (lossy := [entry.label for entry in entries if entry.run and entry.run.lost_too_many]):
         yield f"Not ranked, having lost over {MOST_LOST:.0%} of the requests to limits: {', '.join(lossy)}."
-    if wary := [r.model for r in runs if r.scoring == "logits" and (r.label_mass or 1) < LOW_LABEL_MASS]:
+    if wary := [r.model for r in runs if is_off_the_labels(r)]:
         yield f"Under {LOW_LABEL_MASS:.0%} of the probability is on the labels for {', '.join(dict.fromkeys(wary))}."
     if any(entry.kind == "baseline" and not entry.rank for entry in entries) and board.complete:
         yield "Baselines under another protocol are not ranked."

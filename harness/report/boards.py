@@ -8,8 +8,9 @@ from typing import Literal
 
 from harness.core.errors import unknown
 from harness.core.hashing import short_digest
-from harness.core.results import PEOPLE, Estimate, Run
+from harness.core.results import PEOPLE, Estimate, ItemScore, Run
 from harness.data.published import Published, published_figures
+from harness.report.rows import Rows
 from harness.runs.asking import apart, label, unusual, wording
 from harness.runs.collection import field_of, is_baseline
 from harness.scoring.people import margin_for_people
@@ -51,7 +52,7 @@ class Entry:
 class Board:
     task: str
     title: str
-    entries: Sequence[Entry]  # best first
+    entries: Sequence[Entry]  # best first, unless the user has ordered them
     group: str | None  # the group to break accuracy down by
     complete: bool = True
 
@@ -75,7 +76,7 @@ class Board:
     @property
     def people_apply(self) -> bool:
         """A published figure for the whole benchmark says little of a sample. People's scores by item do."""
-        return all(not _is_sample(run) or run.scores[0].human is not None for run in self.runs if run.scores)
+        return all(not is_sample(run) or run.scores[0].human is not None for run in self.runs if run.scores)
 
     @property
     def human(self) -> float | None:
@@ -83,7 +84,9 @@ class Board:
         return next(published, self.runs[0].human if self.runs and self.people_apply else None)
 
 
-def make_boards(runs: Sequence[Run], group: str | None = None) -> list[Board]:
+def make_boards(runs: Sequence[Run], group: str | None = None, rows: Rows | None = None) -> list[Board]:
+    rows = rows or Rows()
+    runs = rows.of(runs, [row.model for run in runs for row in published_figures().get(run.task, ())])
     check_group(group, runs)
     by_key: defaultdict[tuple[object, ...], list[Run]] = defaultdict(list)
     for run in runs:
@@ -97,7 +100,7 @@ def make_boards(runs: Sequence[Run], group: str | None = None) -> list[Board]:
         key=lambda m: (
             m[0].task,
             not m[0].complete,
-            _is_sample(m[0]),
+            is_sample(m[0]),
             m[0].settings["protocol"],
             m[0].settings.get("hide", ""),
             -m[0].n,
@@ -114,13 +117,13 @@ def make_boards(runs: Sequence[Run], group: str | None = None) -> list[Board]:
         entries = _run_entries(members)
         if first.complete:
             entries = [*_ranked(entries), *(() if first.settings.get("hide") else _visiting_baselines(members, runs))]
-        if first.complete and not (_is_sample(first) or first.settings.get("hide")):
+        if first.complete and not (is_sample(first) or first.settings.get("hide")):
             entries += _published_entries(first.task, first)
-        boards.append(_board(first.task, title, entries, group, first.complete))
+        boards.append(_board(first.task, title, entries, group, first.complete, rows))
     for task in dict.fromkeys(run.task for run in runs):
         shown = any(entry.published for board in boards if board.task == task for entry in board.entries)
-        if not shown and (entries := _published_entries(task, None)):
-            boards.append(_board(task, f"{task}, published figures for all items", entries, group, True))
+        if not shown and (entries := [e for e in _published_entries(task, None) if rows.place(e.model) is not None]):
+            boards.append(_board(task, f"{task}, published figures for all items", entries, group, True, rows))
     return sorted(boards, key=lambda board: board.task)
 
 
@@ -139,11 +142,11 @@ def main_group(runs: Sequence[Run], wanted: str | None) -> str | None:
     return min(sizes, key=lambda name: (name == "maxim") == few_maxims, default=None)
 
 
-def _is_sample(run: Run) -> bool:
+def is_sample(run: Run) -> bool:
     return bool(run.settings.get("limit"))
 
 
-def title_of(run: Run) -> str:
+def title_of(run: Run, *, with_size: bool = True) -> str:
     """The task, and whatever sets the run apart from a plain, whole one."""
     settings = run.settings
     parts = [
@@ -151,7 +154,7 @@ def title_of(run: Run) -> str:
         settings.get("data"),
         settings["protocol"] != "default" and label(run, "protocol"),
         settings.get("hide") and label(run, "hide"),
-        _is_sample(run) and f"sample of {settings['limit']}",
+        is_sample(run) and (f"sample of {settings['limit']}" if with_size else "sample"),
         run.judge and f"graded by {run.judge}",
         run.unranked and not run.judge and "not graded",
         not run.complete and "INCOMPLETE",
@@ -159,8 +162,11 @@ def title_of(run: Run) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
-def _board(task: str, title: str, entries: Sequence[Entry], group: str | None, complete: bool) -> Board:
-    entries = sorted(_labelled(entries), key=lambda entry: (-(entry.overall.accuracy or 0), entry.label))
+def _board(task: str, title: str, entries: Sequence[Entry], group: str | None, complete: bool, rows: Rows) -> Board:
+    chosen_entries = [entry for entry in entries if rows.place(entry.model) is not None]
+    labelled = _labelled([replace(entry, model=rows.name(entry.model)) for entry in chosen_entries])
+    places = {new.label: rows.place(old.model) or 0 for old, new in zip(chosen_entries, labelled, strict=True)}
+    entries = sorted(labelled, key=lambda entry: (places[entry.label], -(entry.overall.accuracy or 0), entry.label))
     runs = [entry.run for entry in entries if entry.run]
     chosen = main_group(runs, group) if runs else next((name for entry in entries for name in entry.groups), None)
     return Board(task, title, entries, chosen, complete)
@@ -199,15 +205,20 @@ def _run_entries(runs: Sequence[Run]) -> list[Entry]:
 
 def _ranked(entries: Sequence[Entry]) -> list[Entry]:
     runs = {place: entry.run for place, entry in enumerate(entries) if entry.run and entry.run.is_rankable}
-    scored = [{item.id: item for item in run.scores if not item.control} for run in runs.values()]
+    ranks = ranks_on([[item for item in run.scores if not item.control] for run in runs.values()])
+    rank_at = dict(zip(runs, ranks, strict=False))
+    return [replace(entry, rank=rank_at.get(place)) for place, entry in enumerate(entries)]
+
+
+def ranks_on(runs: Sequence[Sequence[ItemScore]]) -> list[tuple[int, int]]:
+    """Each run's best and worst rank on these of its items. Empty if there are none."""
+    scored = [{item.id: item for item in items} for items in runs]
     # Runs on a user's table may cluster the same items differently, and the run with fewest clusters has its way.
     finest_first = sorted(scored, key=lambda items: -len({item.unit for item in items.values()}) / (len(items) or 1))
     if not (units := {id: item.unit for items in finest_first for id, item in items.items()}):
-        return list(entries)
+        return []
     scores = [[items[id].score if id in items else nan for id in units] for items in scored]
-    ranks = rank_ranges(scores, list(units.values()), [margin_for_people(list(items.values())) for items in scored])
-    rank_at = dict(zip(runs, ranks, strict=True))
-    return [replace(entry, rank=rank_at.get(place)) for place, entry in enumerate(entries)]
+    return rank_ranges(scores, list(units.values()), [margin_for_people(list(items.values())) for items in scored])
 
 
 def _visiting_baselines(members: Sequence[Run], runs: Sequence[Run]) -> list[Entry]:

@@ -18,6 +18,7 @@ from harness.rating.tables import rating_tables
 from harness.report.board_tables import across_tasks, group_table, ranking_table, without_empty_columns
 from harness.report.boards import Board
 from harness.report.charts import COLOURS, Chart, board_charts, is_dark
+from harness.report.curves import Curve, curve_table
 from harness.report.item_browser import packed_items
 
 _FOLDER = Path(__file__).parent
@@ -34,7 +35,9 @@ class _Section:
     packed_items: str | None
 
 
-def render_page(boards: Sequence[Board], *, title: str, with_items: bool, skipped: int = 0) -> str:
+def render_page(
+    boards: Sequence[Board], curves: Sequence[Curve], *, title: str, with_items: bool, skipped: int = 0
+) -> str:
     tasks = all_tasks()
     sections = [_section(board, boards, tasks.get(board.task), with_items) for board in boards]
     environment = Environment(
@@ -51,6 +54,7 @@ def render_page(boards: Sequence[Board], *, title: str, with_items: bool, skippe
         title=title,
         sections=sections,
         across=across_tasks(boards),
+        curves=[(curve_table(curve), _image(curve)) for curve in curves],
         runs=len({run.run_dir for board in boards for run in board.runs}),
         skipped=skipped,
         date=date.today().isoformat(),
@@ -75,6 +79,12 @@ def _section(board: Board, boards: Sequence[Board], task: Task | None, with_item
         [table for table in details if table and table.rows],
         packed_items(board) if with_items and board.complete else None,
     )
+
+
+def _image(curve: Curve) -> str:
+    from harness.report.curve_figure import curve_files
+
+    return "data:image/svg+xml;base64," + base64.b64encode(curve_files(curve)["svg"]).decode()
 
 
 def _overall_rows(table: Table) -> Table:

@@ -1,5 +1,6 @@
 """How a run was asked: what run.json stores of that, and the words for it in every table."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from harness.core.settings import ASKING, SETTINGS
 # new setting renames no folder.
 _ALWAYS_STORED = ("protocol", "shots", "orders", "prompt", "seed")
 _LONGEST_LABEL = 36
+STEP = re.compile(r"(?:step|checkpoint|ckpt|iter)s?[-_ ]?(\d{1,12})", re.IGNORECASE)
 _NO_MODELS = {"baseline", PEOPLE}
 _USUAL_TOKEN_LIMITS = {"local": (256, 1024, 8192), "hosted": (1, 4096)}
 
@@ -102,7 +104,7 @@ def _in_words(name: str, value: object) -> str:
         return str(value)
     if value is None or isinstance(value, bool):
         return f"{words} {'on' if value else 'off' if value is False else 'unset'}"
-    return f"{words} {str(value)[-8:] if name == 'weights' else str(value)[:40]}"
+    return f"{words} {str(value)[-8:] if name in ('weights', 'adapter', 'tokenizer') else str(value)[:40]}"
 
 
 def describe(run: Run, beside: Sequence[Run] = ()) -> str:
@@ -115,3 +117,9 @@ def describe(run: Run, beside: Sequence[Run] = ()) -> str:
     ]
     parts += [*wording(run, beside), data and f"data {data}", run.judge and f"graded by {run.judge}"]
     return ", ".join(filter(None, parts))
+
+
+def step_in(name: str) -> int | None:
+    """As in pythia-70m@step1000, run/checkpoint-500 and stage1-step1000-tokens5B."""
+    found = STEP.findall(name)
+    return int(found[-1]) if found else None

@@ -17,12 +17,12 @@ from harness.core.fingerprints import case_fingerprint
 from harness.core.hashing import digest
 from harness.core.records import Readings, Record
 from harness.core.replies import Outcome, Reply, Scores
-from harness.core.requests import Backend, Extendable, Job, Request, Show
+from harness.core.requests import Backend, Extendable, Job, Request, Show, Sized
 from harness.core.results import MOST_LOST, Run
 from harness.prompts.planning import item_texts
 from harness.prompts.selection import exam_items
 from harness.runs.answers import Answers, Step
-from harness.runs.asking import stored_settings
+from harness.runs.asking import step_in, stored_settings
 from harness.runs.collection import shortcuts_beside
 from harness.runs.store import RunFolder, has_folder
 from harness.runs.tables import run_tables
@@ -78,6 +78,9 @@ class Evaluation:
                 not self.failure,
             )
             run = replace(run, findings=findings(run, self.job.items, shortcuts_beside(run)))
+            size = self.backend.size() if isinstance(self.backend, Sized) else None
+            step = step_in(f"{self.backend.name} {self.name}")
+            run = replace(run, size=size or self.folder.size_of_model(), step=step)
             self.folder.save_items(item_texts(self.job))
             if self.job.task.explain:
                 own = [[replace(i, shots=()) for i in items] for items in (self.job.items, self.job.benchmark.items)]

@@ -1,7 +1,7 @@
 """Conditions x models. The command line, the Python API, audits and judges all start their work here."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -42,26 +42,42 @@ class Experiment:
     """Opens every model and renders every job at once, so that a mistake in any of them shows before one is run."""
 
     def __init__(self, conditions: Sequence[Condition], models: Sequence[Model], budget: Budget | None = None) -> None:
+        """A model that cannot be opened is left out and named in `unopened`, unless that leaves none."""
         if not budget:  # with one, these are only some of a command's models
             check_server_is_used(models)
-        self.backends = [open_backend(model, conditions[0].settings.for_model(model.settings)) for model in models]
-        self.names = [model.name or backend.name for model, backend in zip(models, self.backends, strict=True)]
-        budget = budget or Budget(conditions[0].settings.max_cost)
-        for backend in self.backends:
-            if isinstance(backend, ApiBackend):
-                backend.spend_from(budget)
-        self._is_divisible = all(model.tokenizer is None for model in models)  # a model in memory is one process's own
+        self._budget = budget or Budget(conditions[0].settings.max_cost)
+        self.conditions, self.models = conditions, list[Model]()
+        self.backends: list[Backend] = []
+        self.jobs: list[list[Job]] = []
+        self.unopened: list[HarnessError] = []
         rendered: dict[tuple[int, Scoring, bool], Job] = {}  # models that are asked alike share their requests
+        for model in models:
+            try:
+                backend, ways = self._open(model)
+            except HarnessError as error:
+                self.unopened.append(error)
+                continue
+            for key, condition in zip(ways, conditions, strict=True):
+                if key not in rendered:
+                    rendered[key] = plan(condition.task, condition.benchmark, condition.settings, *key[1:])
+            self.models.append(model)
+            self.backends.append(backend)
+            self.jobs.append(
+                [replace(rendered[k], settings=rendered[k].settings.for_model(model.settings)) for k in ways]
+            )
+        if not self.models:
+            raise self.unopened[0]
+        self.names = [model.name or backend.name for model, backend in zip(self.models, self.backends, strict=True)]
+        self._is_divisible = all(model.tokenizer is None for model in models)  # a model in memory is one process's own
 
-        def job(number: int, condition: Condition, model: Model, backend: Backend) -> Job:
-            chat = isinstance(backend, Chatting) and backend.chats(condition.benchmark, condition.settings)
-            if (key := (number, scoring := _scoring(backend, condition.settings), chat)) not in rendered:
-                rendered[key] = plan(condition.task, condition.benchmark, condition.settings, scoring, chat)
-            return replace(rendered[key], settings=condition.settings.for_model(model.settings))
-
-        self.jobs = [
-            [job(number, condition, model, backend) for number, condition in enumerate(conditions)]
-            for model, backend in zip(models, self.backends, strict=True)
+    def _open(self, model: Model) -> tuple[Backend, list[tuple[int, Scoring, bool]]]:
+        """The backend, and for each condition its number, its scoring and whether it is put as a chat."""
+        backend = open_backend(model, self.conditions[0].settings.for_model(model.settings))
+        if isinstance(backend, ApiBackend):
+            backend.spend_from(self._budget)
+        return backend, [
+            (n, _scoring(backend, c.settings), isinstance(backend, Chatting) and backend.chats(c.benchmark, c.settings))
+            for n, c in enumerate(self.conditions)
         ]
 
     @cached_property
@@ -97,17 +113,8 @@ class Experiment:
             if self.team:
                 self.team.dismiss()
 
-    def runs(self) -> list[Run]:
-        """Every run, on every process. Raises at the first that is incomplete."""
-
-        def run_all() -> list[Run]:
-            runs = []
-            for evaluation in self.evaluations():
-                runs.append(evaluation.run())
-                if evaluation.failure:
-                    raise HarnessError(evaluation.failure)
-            return runs
-
+    def shared(self, run_all: Callable[[], list[Run]]) -> list[Run]:
+        """Gives every process the runs, or the error, of the first."""
         if self.team and not self.team.is_member:  # the caller gave each process work of its own
             self.team = None
         return self.team.sharing(run_all) if self.team else run_all()

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,13 +23,18 @@ T = TypeVar("T")
 RUN_FILE, RECORDS_FILE, ITEMS_FILE = "run.json", "records.jsonl", "items.jsonl"
 READINGS_FILE, LANGUAGE_FILE = "readings.json", "language.toml"
 RATINGS_FOLDER, GRADED_FOLDER = "ratings", "graded"
-_SAFE_TO_COMMIT = (RUN_FILE, RATINGS_FOLDER, GRADED_FOLDER, LANGUAGE_FILE)
+EXPERIMENT_FILE = "experiment.toml"
+_SAFE_TO_COMMIT = (RUN_FILE, EXPERIMENT_FILE, RATINGS_FOLDER, GRADED_FOLDER, LANGUAGE_FILE)
 _GITIGNORE = "# The other files quote the benchmark.\n/*\n" + "".join(f"!/{name}\n" for name in _SAFE_TO_COMMIT)
 _decode_record = msgspec.json.Decoder(Record).decode
 
 
 class _Version(msgspec.Struct):
     format_version: int
+
+
+class _Size(msgspec.Struct):
+    size: int | None = None
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:
@@ -204,6 +209,14 @@ class RunFolder:
     def save_tables(self, tables: Sequence[Table]) -> None:
         with self._writing():
             save_tables(self.path, tables)
+
+    def size_of_model(self) -> int | None:
+        """As another run on the same backend has it, whose answers spared this one from loading the model."""
+        for file in self.path.parent.glob(f"*-{self._backend}-*/{RUN_FILE}"):
+            with suppress(msgspec.DecodeError, UnicodeDecodeError, OSError):
+                if size := msgspec.json.decode(file.read_bytes(), type=_Size).size:
+                    return size
+        return None
 
     def earlier_run(self) -> Run | None:
         try:

@@ -1,12 +1,10 @@
 """The tables of one run."""
 
-from collections.abc import Sequence
 from statistics import fmean, pstdev
 
-from harness.core.items import MAXIMS
 from harness.core.results import Cell, ColumnKind, Estimate, Run, Table
 from harness.formats.tables import dollars
-from harness.runs.asking import describe, unusual
+from harness.runs.asking import describe
 from harness.runs.store import RECORDS_FILE
 
 LOW_LABEL_MASS = 0.1
@@ -53,22 +51,6 @@ def item_table(run: Run) -> Table:
     return Table("items", f"{run.task}: {run.model}", columns, rows)
 
 
-def maxim_profile(runs: Sequence[Run]) -> Table:
-    """One model across the tasks that have maxims. They differ in their chance level, so nothing is pooled."""
-    columns: dict[str, ColumnKind] = {"task": "text"}
-    for maxim in MAXIMS:
-        columns |= {maxim: "percent", f"{maxim} CI": "interval"}
-    rows: list[list[Cell]] = []
-    for run in runs:
-        cells = [run.groups.get("maxim", {}).get(maxim, Estimate(0, None, None)) for maxim in MAXIMS]
-        if run.complete and run.is_rankable and (chances := [cell.chance for cell in cells if cell.chance]):
-            rows.append([run.task, *(value for cell in cells for value in (cell.accuracy, cell.ci)), fmean(chances)])
-    how = f" ({', '.join(unusual(runs[0]))})" if runs and unusual(runs[0]) else ""
-    return Table(
-        "profile", f"Accuracy by maxim: {runs[0].model if runs else ''}{how}", columns | {"chance": "percent"}, rows
-    )
-
-
 def template_sd(run: Run) -> float | None:
     return pstdev(cell.accuracy or 0 for cell in run.templates.values()) if run.templates else None
 
@@ -89,11 +71,16 @@ def _accuracy(run: Run) -> Table:
         columns, rows = {}, []
     notes = [_UNEQUAL_CLASSES] if "balanced" in columns else []
     notes += [_THREE_RULES] if run.others else []
+    if is_off_the_labels(run):
+        notes.append(
+            f"The labels hold only {run.label_mass:.1%} of the model's probability: left free, it would write "
+            "something else. Compare with --shots or another --scoring."
+        )
     title = f"{'' if run.complete else 'INCOMPLETE '}{run.task}: {run.model} ({describe(run)})"
-    return Table("accuracy", title, columns, rows, [*run.findings, *_warnings(run), *notes, *run.notes])
+    return Table("accuracy", title, columns, rows, [*run.findings, *run_warnings(run), *notes, *run.notes])
 
 
-def _warnings(run: Run) -> list[str]:
+def run_warnings(run: Run) -> list[str]:
     warnings = [run.unranked] if run.unranked else []
     if run.counts["failed"]:
         warnings.append(
@@ -123,12 +110,11 @@ def _warnings(run: Run) -> list[str]:
             f"{run.follow_ups} of {run.requests} requests ({run.follow_ups / run.requests:.1%}) needed a follow-up, "
             "in which the model was asked which answer it had given."
         )
-    if run.scoring == "logits" and run.label_mass is not None and run.label_mass < LOW_LABEL_MASS:
-        warnings.append(
-            f"The labels hold only {run.label_mass:.1%} of the model's probability: left free, it would write "
-            "something else. Compare with --shots or --scoring generate."
-        )
     return warnings
+
+
+def is_off_the_labels(run: Run) -> bool:
+    return run.scoring == "logits" and run.label_mass is not None and run.label_mass < LOW_LABEL_MASS
 
 
 def _templates(run: Run) -> Table | None:

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from harness.backends.local.backend import CheckpointBackend
+from harness.backends.local.on_disk import CheckpointBackend
 from harness.backends.opening import backend_errors
 from harness.core.errors import HarnessError, InputError
 from harness.core.hashing import digest
@@ -172,6 +172,9 @@ class _Leader:
 
     def token_limits(self, job: Job) -> Sequence[int]:
         return self.backend.token_limits(job)
+
+    def size(self) -> int | None:
+        return self.backend.size()
 
     def load(self) -> None:
         for rank in self.team.others:

@@ -1,6 +1,5 @@
 """The backend for Hugging Face models: one on disk, or one that the caller already holds in memory."""
 
-import gc
 import logging
 import math
 import re
@@ -8,12 +7,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from harness.backends.local.chat import THINK, default_template
-from harness.backends.local.checkpoint import Checkpoint
 from harness.backends.local.controls import LOOKS_LIKE_ONE
 from harness.backends.local.encoding import Encoder, Query, Question
 from harness.backends.thinking import split_reasoning
@@ -22,7 +20,7 @@ from harness.core.fingerprints import with_revision
 from harness.core.items import Benchmark
 from harness.core.replies import Failure, Outcome, Scores, Text
 from harness.core.requests import Job, LabelScores, Likelihoods, Message, Request, Show, Wants, Writing
-from harness.core.settings import ModelSettings, Scoring, Settings
+from harness.core.settings import Scoring, Settings
 
 if TYPE_CHECKING:
     from harness.backends.local.engine import Engine
@@ -50,6 +48,10 @@ class LocalBackend:
     scorings: tuple[Scoring, ...] = ("logits", "generate", "likelihood")
 
     def weights(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def size(self) -> int | None:
+        """The number of parameters, if the model is loaded."""
         raise NotImplementedError
 
     def load(self) -> None:
@@ -217,45 +219,3 @@ def _one_ahead(prepare: Callable[[T], U], inputs: Iterable[T]) -> Iterator[U]:
     with ThreadPoolExecutor(1) as pool:
         futures = chain((pool.submit(prepare, value) for value in inputs), [None])
         yield from (future.result() for future, _ in pairwise(futures) if future)
-
-
-class CheckpointBackend(LocalBackend):
-    def __init__(self, name: str, settings: ModelSettings) -> None:
-        self.settings = settings
-        self.checkpoint = Checkpoint(name)
-        self.name = self.checkpoint.name
-        self.encoder_decoder = bool(self.checkpoint.config.get("is_encoder_decoder"))
-        from harness.backends.local import loading
-
-        self.device = loading.choose_device(settings.device)
-
-    @property
-    def chat_template(self) -> str:  # type: ignore[override]
-        return self.checkpoint.chat_template
-
-    @cached_property
-    def dtype(self) -> str:
-        from harness.backends.local import loading
-
-        return loading.choose_dtype(self.settings.dtype, self.checkpoint, self.device)
-
-    @cached_property
-    def tokenizer(self) -> Any:
-        from harness.backends.local import loading
-
-        return loading.load_tokenizer(self.checkpoint, self.settings.trust_remote_code)
-
-    @cached_property
-    def engine(self) -> "Engine":  # type: ignore[override]
-        from harness.backends.local import loading
-        from harness.backends.local.engine import Engine
-
-        log.info("Loading %s on %s in %s.", self.name, self.device, self.dtype)
-        return Engine(loading.load_model(self.checkpoint, self.device, self.dtype, self.settings.trust_remote_code))
-
-    def unload(self) -> None:
-        if vars(self).pop("engine", None):
-            gc.collect()  # a model's modules refer to each other
-
-    def weights(self) -> dict[str, Any]:
-        return {"weights": self.checkpoint.fingerprint, "dtype": self.dtype, "device": self.device.type}

@@ -37,6 +37,9 @@ class InMemoryBackend(LocalBackend):
         # Hooks and adapters change answers without changing weights, so no fingerprint could be trusted.
         self._this_call = f"in memory {uuid.uuid4()}"
 
+    def size(self) -> int:
+        return int(self.model.num_parameters())
+
     def weights(self) -> dict[str, Any]:
         dtype = str(self.model.dtype).removeprefix("torch.")
         return {"weights": self._this_call, "dtype": dtype, "device": self.model.device.type}

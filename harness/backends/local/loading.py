@@ -1,6 +1,7 @@
 """Chooses the device and precision, and loads a checkpoint."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,7 @@ import psutil
 import torch
 
 from harness.backends.local.checkpoint import Checkpoint
+from harness.backends.local.files import Files
 from harness.core.errors import HarnessError, InputError, first_line
 
 _USABLE_MEMORY = 0.75
@@ -65,7 +67,7 @@ def quiet_transformers() -> Iterator[None]:
 
 
 @contextmanager
-def _loading(checkpoint: Checkpoint, trust_remote_code: bool) -> Iterator[dict[str, Any]]:
+def _loading(checkpoint: Files, trust_remote_code: bool) -> Iterator[dict[str, Any]]:
     """Yields the arguments of every `from_pretrained`, and shortens its errors."""
     try:
         with quiet_transformers():
@@ -84,9 +86,12 @@ def _loading(checkpoint: Checkpoint, trust_remote_code: bool) -> Iterator[dict[s
         ) from error
 
 
-def load_tokenizer(checkpoint: Checkpoint, trust_remote_code: bool) -> Any:
+def load_tokenizer(checkpoint: Files, trust_remote_code: bool) -> Any:
     from transformers import AutoTokenizer
 
+    if not checkpoint.has_tokenizer:  # transformers would make up an empty one
+        checkpoint.check_hub_answered()
+        raise InputError(f"{checkpoint.name} has no tokenizer. Name the model that it began as with --tokenizer.")
     with _loading(checkpoint, trust_remote_code) as arguments:
         # With mistral-common installed, Mistral's models would get a tokenizer that cannot apply a chat template.
         return AutoTokenizer.from_pretrained(checkpoint.source, mistral_format=False, **arguments)
@@ -135,3 +140,17 @@ def load_model(checkpoint: Checkpoint, device: torch.device, dtype: str, trust_r
             "Use a complete language-model checkpoint."
         )
     return model
+
+
+def with_adapter(model: Any, adapter: Checkpoint, vocabulary: int) -> Any:
+    """Merged into the weights, so that it runs as fast as its base."""
+    from peft import PeftModel
+
+    with _loading(adapter, trust_remote_code=False), warnings.catch_warnings(action="ignore"):
+        warnings.filterwarnings("error", ".*missing adapter keys")  # they would be random
+        if vocabulary > model.get_input_embeddings().num_embeddings:  # it was trained with added tokens
+            model.resize_token_embeddings(vocabulary, mean_resizing=False)
+        adapted = PeftModel.from_pretrained(model, adapter.source, revision=adapter.commit)
+        if adapted.active_peft_config.is_prompt_learning:
+            raise InputError(f"{adapter.name} adds a learnt prompt, which cannot be merged. Use one such as LoRA.")
+        return adapted.merge_and_unload().eval()

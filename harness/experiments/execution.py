@@ -1,0 +1,81 @@
+"""Carries a design out. One model's failure does not stop the others, and each run keeps the file that repeats it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from harness.core.errors import HarnessError, InputError, Unsuited
+from harness.core.hashing import short_digest
+from harness.core.results import Run
+from harness.core.settings import SETTINGS
+from harness.experiments.design import Design
+from harness.experiments.files import recipe
+from harness.formats.files import write_file
+from harness.rating.judged_runs import JudgedExperiment
+from harness.runs.experiment import Experiment, conditions_of
+from harness.runs.store import EXPERIMENT_FILE
+
+
+class Execution:
+    def __init__(self, design: Design) -> None:
+        self.design, tasks, grid = design, design.sourced_tasks(), design.grid()
+        self._words = {id(task): word for task, word in tasks}
+        by_settings = [conditions_of([task for task, _ in tasks], settings) for settings in grid]
+        conditions = [condition for own in zip(*by_settings, strict=True) for condition in own]
+        self.experiment = (JudgedExperiment if grid[0].judge else Experiment)(conditions, design.models)
+        self.errors = list(self.experiment.unopened)
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.experiment.jobs))
+
+    def runs(self) -> Iterator[Run]:
+        """Complete or not, as they are made. What goes wrong is added to `errors`."""
+        experiment, to_grade, failed = self.experiment, [], set()
+        for number, evaluation in enumerate(experiment.evaluations()):
+            if (model := number // len(experiment.conditions)) in failed:
+                continue
+            job = evaluation.job
+            try:
+                run = evaluation.run()
+            except HarnessError as error:
+                where = f"{evaluation.name} on {job.task.name}: " * (self.count > 1)
+                self.errors.append((InputError if error.exit_status == 2 else HarnessError)(f"{where}{error}"))
+                if not isinstance(error, Unsuited):
+                    failed.add(model)
+                continue
+            options = {name: getattr(job.settings, name) for name in SETTINGS}
+            options["judge"] = options["judge"] if job.task.explain else None
+            self._write(run.path / EXPERIMENT_FILE, [self._words[id(job.task)]], [model], options)
+            if evaluation.failure:
+                self.errors.append(HarnessError(f"{evaluation.name}: " * (self.count > 1) + evaluation.failure))
+            if job.settings.judge and job.task.explain and run.complete:
+                to_grade.append(run)  # the judge loads once, after the last model has left the memory
+            else:
+                yield run
+        if self.count > 1 and experiment.leads and len(failed) < len(experiment.models):
+            folder = Path(experiment.conditions[0].settings.output).expanduser()
+            self._write(folder, list(self._words.values()), range(len(experiment.models)), dict(self.design.options))
+        if isinstance(experiment, JudgedExperiment):
+            yield from experiment.graded(to_grade)
+
+    def all_runs(self) -> list[Run]:
+        """On every process. Raises once the rest is done, if anything went wrong."""
+
+        def run_all() -> list[Run]:
+            runs = list(self.runs())
+            if self.errors:
+                raise type(self.errors[0])("\n".join(map(str, self.errors)))
+            return runs
+
+        return self.experiment.shared(run_all)
+
+    def _write(self, path: Path, words: list[str | None], models: Sequence[int], options: dict[str, object]) -> None:
+        """Into a folder, under a name of its own."""
+        pairs = [(self.experiment.models[number], self.experiment.backends[number]) for number in models]
+        if all(words) and (text := recipe(list(dict.fromkeys(map(str, words))), pairs, options)):
+            write_file(path / f"experiment-{short_digest(text)[:8]}.toml" if path.is_dir() else path, text)
+
+
+def distinct(runs: Sequence[Run]) -> list[Run]:
+    """A setting that means nothing to a model, such as a temperature under logits, leads to the same run again."""
+    return list({run.run_dir: run for run in runs}.values())

@@ -1,0 +1,84 @@
+"""Draws a curve: a panel for each group value, and a line with its band for each series."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from math import ceil
+from pathlib import Path
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from harness.formats.files import slug, write_file
+from harness.report.curves import AXIS_NAMES, CONTEXT, Curve
+from harness.report.figures import CHANCE_LINE, PEOPLE_LINE, blank, finished, rendered, short_label
+
+_MOST_PANELS, _ACROSS, _MOST_TICKS = 12, 3, 7
+_COLOURS = ("#2f6fb7", "#d55e00", "#8e5ea2", "#e69f00", "#56b4e9", "#6b4c2a", "#cc79a7", "#333333")
+_WIDE_RANGE = 10  # where the largest x is so many times the smallest, the axis is logarithmic
+
+
+def save_curves(curves: Sequence[Curve], folder: Path) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    stems, paths = [slug(f"{curve.title}-by-{curve.axis}") for curve in curves], []
+    for number, (stem, curve) in enumerate(zip(stems, curves, strict=True)):
+        for ending, content in curve_files(curve).items():
+            paths.append(folder / f"{stem}{f'-{number}' * (stems.count(stem) > 1)}.{ending}")
+            write_file(paths[-1], content)
+    return paths
+
+
+def curve_files(curve: Curve) -> dict[str, bytes]:
+    """By file ending."""
+    return rendered(lambda: _figure(curve), repr(curve))
+
+
+def _figure(curve: Curve) -> Figure:
+    panels = curve.panels[:_MOST_PANELS]
+    down = ceil(len(panels) / _ACROSS)
+    figure = blank(1.9 * down + 0.15 * len(curve.series))
+    grid = figure.subplots(down, ceil(len(panels) / down), sharey=True, squeeze=False)
+    styles = dict(zip(curve.series, zip(cycle(_COLOURS), cycle("os^Dv"), strict=False), strict=False))
+    for axes, panel in zip(grid.flat, panels, strict=False):
+        _draw(axes, curve, panel, styles)
+    for axes in grid.flat[len(panels) :]:
+        axes.remove()
+    for axes in grid[:, 0]:
+        axes.set_ylabel("percent")
+    key: list[tuple[str, Artist]] = [(name, Line2D([], [], color=c, marker=m, ms=3)) for name, (c, m) in styles.items()]
+    key += [("chance", Line2D([], [], **CHANCE_LINE))] + [("people", Line2D([], [], **PEOPLE_LINE))] * bool(
+        curve.people
+    )
+    caption = f"{curve.title}: accuracy with 95% bands."
+    caption += " The last panel shows the pairs in which context moves the odds the right way." * (CONTEXT in panels)
+    return finished(figure, key, caption, across=2)
+
+
+def _draw(axes: Axes, curve: Curve, panel: str, styles: dict[str, tuple[str, str]]) -> None:
+    for name, points in curve.series.items():
+        if own := [(x, cell) for x, cells in points if (cell := cells.get(panel)) and cell.ci]:
+            (colour, marker), xs = styles[name], [x for x, _ in own]
+            low, high = ([100 * (cell.ci or (0, 0))[end] for _, cell in own] for end in (0, 1))
+            axes.plot(xs, [100 * (cell.accuracy or 0) for _, cell in own], color=colour, marker=marker, ms=3, lw=1)
+            axes.fill_between(xs, low, high, color=colour, alpha=0.15, lw=0 if xs[1:] else 2)
+    for level, style in ((curve.chance(panel), CHANCE_LINE), (curve.people.get(panel), PEOPLE_LINE)):
+        if level is not None:
+            axes.axhline(100 * level, **style)
+    xs = sorted({x for points in curve.series.values() for x, _ in points})
+    least = next(x for x in xs if x)
+    if curve.axis == "parameters":
+        axes.set_xscale("log")
+    elif curve.axis == "step" and xs[-1] > _WIDE_RANGE * least and xs[len(xs) // 2] < xs[-1] / 4:
+        axes.set_xscale("symlog", linthresh=least)  # step 0 has no logarithm
+    if len(xs) <= _MOST_TICKS:
+        axes.set_xticks(xs)
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: _short(x)))
+    axes.set(title=short_label(panel), xlabel=AXIS_NAMES[curve.axis], ylim=(0, 100), yticks=range(0, 101, 25))
+
+
+def _short(number: float) -> str:
+    unit, letter = next((pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if abs(number) >= pair[0]), (1, ""))
+    return f"{number / unit:.{2 if letter == 'B' else 3}g}{letter}"

@@ -1,0 +1,122 @@
+"""Accuracy along a series of models: by training step, by size, or by the number of shots."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.core.items import MAXIMS
+from harness.core.results import PEOPLE, Cell, ColumnKind, Estimate, Run, Table
+from harness.report.board_tables import with_interval, without_empty_columns
+from harness.report.boards import main_group, title_of
+from harness.report.rows import Rows
+from harness.runs.asking import STEP, apart, step_in, unusual
+
+Axis = Literal["step", "parameters", "shots"]
+AXIS_NAMES: dict[Axis, str] = {"step": "training step", "parameters": "parameters", "shots": "shots"}
+OVERALL, CONTEXT = "overall", "context moves the odds"
+_SIZE = re.compile(r"[-_ ](?:\d+(?:[._]\d+)?[mb]|tiny|mini|small|medium|base|large|x+l)(?![a-z0-9])", re.IGNORECASE)
+_TOKENS_SEEN = re.compile(r"[-_]tokens\d+\w*")  # OLMo's revisions name these beside the step
+
+Point = tuple[int, Mapping[str, Estimate]]  # x, and an estimate for each panel
+
+
+@dataclass(frozen=True)
+class Curve:
+    title: str
+    axis: Axis
+    series: Mapping[str, Sequence[Point]]  # each in rising order
+    people: Mapping[str, float]  # by panel
+
+    @property
+    def panels(self) -> list[str]:
+        names = dict.fromkeys(name for points in self.series.values() for _, cells in points for name in cells)
+        return sorted(names, key=lambda name: (name != OVERALL, name == CONTEXT, (*MAXIMS, name).index(name)))
+
+    def chance(self, panel: str) -> float | None:
+        levels = (cells[panel].chance for points in self.series.values() for _, cells in points if panel in cells)
+        return max(filter(None, levels), default=None)
+
+
+def curves_of(runs: Sequence[Run], axis: Axis, group: str | None = None, rows: Rows | None = None) -> list[Curve]:
+    """One for each task that has a series of two points or more."""
+    by_title: defaultdict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        if run.complete and run.is_rankable and run.scoring != "baseline":
+            # Other shots leave other items, but other models must have had the same sample.
+            by_title[title_of(run, with_size=axis != "shots")].append(run)
+    curves = []
+    for title, own in sorted(by_title.items()):
+        chosen = main_group(own, group)
+        models = [run for run in own if run.scoring != PEOPLE and _x(run, axis) is not None]
+        if series := _series(models, axis, chosen, rows or Rows()):
+            people = {name: cell.human for name, cell in _cells(models[0], chosen).items()}
+            people |= {
+                name: c.accuracy for run in own if run.scoring == PEOPLE for name, c in _cells(run, chosen).items()
+            }
+            curves.append(Curve(title, axis, series, {name: level for name, level in people.items() if level}))
+    return curves
+
+
+def curve_table(curve: Curve) -> Table:
+    rows: list[list[Cell]] = [
+        [name, x, *(with_interval(cells[panel]) if panel in cells else None for panel in curve.panels)]
+        for name, points in curve.series.items()
+        for x, cells in points
+    ]
+    rows.append(["chance", None, *map(curve.chance, curve.panels)])
+    rows += [["people", None, *map(curve.people.get, curve.panels)]] if curve.people else []
+    columns: dict[str, ColumnKind] = {"series": "text", curve.axis: "count"}
+    columns |= {f"{panel} " if panel in columns else panel: "score" for panel in curve.panels}
+    title = f"{curve.title}: accuracy by {AXIS_NAMES[curve.axis]}"
+    return without_empty_columns(Table("curve", title, columns, rows, ["In percent, with 95% intervals."]))
+
+
+def tidy_curves(curves: Sequence[Curve]) -> Table:
+    columns: dict[str, ColumnKind] = {"task": "text", "series": "text", curves[0].axis: "count", "value": "text"}
+    columns |= {"n": "count", "accuracy": "percent", "ci": "interval", "chance": "percent", "people": "percent"}
+    rows: list[list[Cell]] = [
+        [curve.title, name, x, panel, cell.n, cell.accuracy, cell.ci, cell.chance, curve.people.get(panel)]
+        for curve in curves
+        for name, points in curve.series.items()
+        for x, cells in points
+        for panel, cell in cells.items()
+    ]
+    return Table("curve", f"Accuracy by {AXIS_NAMES[curves[0].axis]}", columns, rows)
+
+
+def _series(runs: Sequence[Run], axis: Axis, group: str | None, rows: Rows) -> dict[str, list[Point]]:
+    def by_name(with_family: bool) -> dict[str, list[Point]]:
+        found: defaultdict[str, dict[int, Run]] = defaultdict(dict)
+        for run in sorted(runs, key=lambda run: (rows.place(run.model) or 0, run.scoring, run.model, run.date)):
+            how = [run.scoring, *unusual(run, without=(axis, "protocol", "hide")), *apart(run, runs)]
+            name = ", ".join([_family(rows.name(run.model), axis)] * with_family + how)
+            if (x := _x(run, axis) or 0) in found[name]:  # two models of one size are no series
+                name = f"{name}, {run.model}"
+            found[name][x] = run
+        return {name: [(x, _cells(own[x], group)) for x in sorted(own)] for name, own in found.items()}
+
+    # Models of several families make one line only if no family has a line of its own.
+    for series in (by_name(True), by_name(axis != "parameters")):
+        if any(len(points) > 1 for points in series.values()):
+            return series
+    return {}
+
+
+def _x(run: Run, axis: Axis) -> int | None:
+    if axis == "step":
+        return step_in(run.model) if run.step is None else run.step
+    return run.size if axis == "parameters" else int(run.settings["shots"])
+
+
+def _family(model: str, axis: Axis) -> str:
+    """The name without the part that changes along the series."""
+    if axis == "step":
+        return _TOKENS_SEEN.sub("", STEP.sub("", model)).rstrip("@/-_ ") or "checkpoints"
+    return _SIZE.sub("", model) if axis == "parameters" else model
+
+
+def _cells(run: Run, group: str | None) -> dict[str, Estimate]:
+    by_value = {value: cell for value, cell in run.groups.get(group or "", {}).items() if value != "none"}
+    return {**by_value, OVERALL: run.overall} | ({CONTEXT: run.context} if run.context else {})
