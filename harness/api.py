@@ -93,8 +93,22 @@ def _scores(run: Run) -> "pd.DataFrame":
     import pandas as pd
 
     cells = [("overall", "overall", run.overall), *((g, v, c) for g, own in run.groups.items() for v, c in own.items())]
-    rows = [(group, value, c.n, c.accuracy, *(c.ci or (None, None)), c.chance, c.human) for group, value, c in cells]
-    return pd.DataFrame(rows, columns=["group", "value", "n", "accuracy", "ci_low", "ci_high", "chance", "people"])
+    rows = [
+        (
+            group,
+            value,
+            c.n,
+            c.accuracy,
+            *(c.ci or (None, None)),
+            c.chance,
+            c.human,
+            *((c.figure, c.graded.gap) if c.graded else (None, None)),
+        )
+        for group, value, c in cells
+    ]
+    return pd.DataFrame(
+        rows, columns=["group", "value", "n", "accuracy", "ci_low", "ci_high", "chance", "people", "correlation", "gap"]
+    )
 
 
 def evaluate(

@@ -4,7 +4,7 @@ from harness.api import Results, Run, evaluate, load_run, run
 from harness.core.errors import HarnessError, InputError, unknown
 from harness.core.fingerprints import content_id
 from harness.core.hashing import short_digest
-from harness.core.items import MAXIMS, Benchmark, Item, Option, Role, Task, Template, classes
+from harness.core.items import MAXIMS, Benchmark, Item, Option, Role, Task, Template, classes, scale
 from harness.core.phrasebook import Phrasebook
 from harness.core.replies import Reply
 from harness.core.requests import Backend, Job, LabelScores, Likelihoods, Message, Request, Writing
@@ -29,6 +29,6 @@ __all__ = [
     "Phrasebook", "Reply", "Request", "Results", "Role", "Run", "Settings", "Sheet", "Table", "Task", "Template",
     "Writing", "__version__", "bare", "classes", "column_key", "confusion_table", "content_id", "correlation",
     "evaluate", "f1_table", "grouped", "identify_language", "known_words", "load_run", "load_template",
-    "mean_interval", "missing_columns", "phrasebook", "read_table", "read_text", "run", "short_digest", "table_in",
-    "template_in", "unknown",
+    "mean_interval", "missing_columns", "phrasebook", "read_table", "read_text", "run", "scale", "short_digest",
+    "table_in", "template_in", "unknown",
 ]  # fmt: skip

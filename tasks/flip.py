@@ -81,6 +81,7 @@ tasks = [
         groups=("maxim", "context"),
         licence="MIT",
         source="bundled with this project",
+        suites=("quick", "multilingual") if language == "en" else ("multilingual",),
         analyses=[pair_table],
     )
     for name, language in (("flip", "en"), ("flip-zh", "zh"))
@@ -90,6 +91,7 @@ explain = [
         task,
         name=f"{task.name}-explain",
         description="Explain the utterance; model-written and model-labelled",
+        suites=(),
         explain=True,
         choice_task=task.name,
     )

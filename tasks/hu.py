@@ -125,6 +125,7 @@ task = Task(
     source="https://github.com/jennhu/lm-pragmatics",
     citation="Hu, Floyd, Jouravlev, Fedorenko and Gibson 2023",
     people="86.6% (the mean over items of 374 people's answers)",
+    suites=("quick",),
     has_answers=True,
     published_protocol=True,
     analyses=[error_table, people_table],

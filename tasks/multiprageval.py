@@ -37,13 +37,14 @@ tasks = [
     Task(
         name=f"multiprageval-{language}",
         load=partial(load, language),
-        description=f"MultiPragEval in {name}: 240 maxim items, 60 literal controls",
+        description="MultiPragEval: 240 maxim items, 60 literal controls",
         language=language,
         size=300,
         groups=("maxim", "control"),
         licence="academic and research use",
         source="https://github.com/DojunPark/MultiPragEval",
         citation="Park et al. 2024",
+        suites=("multilingual",),
     )
-    for language, name in LANGUAGES.items()
+    for language in LANGUAGES
 ]

@@ -94,6 +94,7 @@ task = Task(
     licence="none stated",
     source="https://github.com/sjtu-compling/llm-pragmatics",
     citation="Yue, Song, Cheng and Hu 2024, arXiv 2404.19509",
+    suites=("quick", "multilingual"),
     published_protocol=True,
 )
 explain = replace(
@@ -102,6 +103,7 @@ explain = replace(
     load=lambda settings: replace(load(settings), templates=()),
     description="SwordsmanImp: explain the line in your own words",
     published_protocol=False,
+    suites=(),
     explain=True,
     choice_task="swordsman",
 )

@@ -72,7 +72,7 @@ def test_a_users_own_language_file(cli, server):
     summary = cli.eval("custom", "openai:m", "--base-url", server.url, "--data", "a.csv", "--language", "it.toml")
     assert records_of(summary)[0]["labels"] == ["sì", "no"]
     assert server.requests[0]["messages"][0]["content"].startswith("D: ")
-    assert "it.toml lacks speaker, no, prompts.choice" in json.dumps(summary["notes"])
+    assert "it.toml lacks speaker, no, middle, prompts.choice" in json.dumps(summary["notes"])
     assert Path(summary["run_dir"], "language.toml").read_text(encoding="utf-8") == own
     for change, message in [("{context}", "{contesto}"), ("yes-no", "si-no"), ('["sì"]', '"sì"'), ("code", "# code")]:
         Path("it.toml").write_text(own.replace(change, message), encoding="utf-8")

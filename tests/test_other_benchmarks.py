@@ -140,16 +140,14 @@ def test_imppres_separates_the_readings(cli, server):
     assert overall.pragmatic == pytest.approx((telling.gold == "contradiction").mean())
 
 
-def test_all_runs_every_choice_task_on_one_load_and_ends_with_a_profile(cli, tmp_path):
+def test_all_runs_every_choice_task_on_one_load_and_ends_with_one_table(cli, tmp_path):
     names = [name for name, task in all_tasks().items() if task.size and not task.explain]
     need_data(*names)
     english_only = tiny_models.save(tmp_path / "model", style="pieces")
     outcome = cli("eval", "--task", "all", "--model", english_only, "--limit", 8, "--orders", 1)
-    assert outcome.err.index("requests per model") < outcome.err.index("Loading")
-    assert outcome.err.count("/model on") == 1
-    assert "error: swordsman: This model's tokenizer cannot write" in outcome.err
+    assert outcome.err.index("requests in all") < outcome.err.index("Loading")
+    assert outcome.err.count("Loading") == 1
+    assert "on swordsman: This model's tokenizer cannot write" in outcome.err
     assert outcome.status == 2
-    assert all(f"{name}: " in outcome.out + outcome.err for name in names)
-    profile = outcome.out.strip().split("\n\n")[-1].splitlines()
-    assert profile[0].startswith("Accuracy by maxim")
-    assert {"flip", "multiprageval-en"} <= {line.split()[0] for line in profile}
+    assert all(name in outcome.out + outcome.err for name in names)
+    assert outcome.out.startswith("Accuracy\ntask ")

@@ -12,7 +12,11 @@ from harness.backends.local.engine import Engine
 from harness.core.replies import Text
 from harness.data.plugins import builtin_tasks
 
-TASKS = [name for name, task in builtin_tasks().items() if task.size and not task.explain]
+TASKS = [
+    name for name, task in builtin_tasks().items() if task.size and not (task.explain or name.startswith("scalar"))
+]
+# The versions of a task in other languages differ in their data alone, so one route serves for them.
+ROUTED = [name for name in TASKS if not name.startswith(("indirect", "multiprageval")) or name.endswith("-zh")]
 ROUTES = ["api", "api-logits", "batch", "local", "local-logits", "api-likelihood", "local-likelihood"]
 
 
@@ -47,8 +51,7 @@ def score(cli, server, tiny, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(("task", "route"), [(t, r) for t in TASKS for r in (ROUTES if t in ROUTED else ROUTES[:1])])
 def test_knowing_every_answer_scores_100_percent(score, task, route):
     need_data(task)
     summary = score(knows_all, route, task, HARD_STYLES[1])

@@ -45,6 +45,8 @@ def audit_task(task: Task, settings: Settings, model: str | None = None) -> Tabl
     if settings.hide:
         raise InputError("An audit with --model hides each part in turn. Leave out --hide.")
     (condition,) = conditions_of([task], settings)
+    if condition.benchmark.items[0].is_graded:
+        raise InputError(f"{task.name} has no right answers to find by a shortcut. Run `eval` with baseline:tfidf.")
     job = plan(task, condition.benchmark, settings, "likelihood" if settings.scoring == "likelihood" else "logits")
     if all(item.control for item in job.items):
         raise InputError("Only control items are in this sample. Raise --limit.")

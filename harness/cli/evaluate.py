@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 def add_commands(commands: Commands) -> None:
     flags = commands.add_parser("eval", help="run tasks on models and print the tables")
     flags.set_defaults(command=evaluate)
-    tasks = "names from `harness tasks`, all, or .py files"
+    tasks = "tasks or suites from `harness tasks`, or .py files"
     flags.add_argument("--task", required=True, action="append", metavar="T[,T...]", help=tasks)
     models = "one or more: a Hugging Face name, NAME@REVISION or folder, openai:NAME, baseline:NAME or a .py file"
     flags.add_argument("--model", required=True, action="extend", nargs="+", help=models)

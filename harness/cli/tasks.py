@@ -1,9 +1,12 @@
 """harness tasks"""
 
 import argparse
+from collections import Counter
+from collections.abc import Sequence
 
 from harness.cli.options import Commands
-from harness.core.results import Table
+from harness.core.items import Task
+from harness.core.results import Cell, ColumnKind, Table
 
 
 def add_commands(commands: Commands) -> None:
@@ -15,19 +18,35 @@ def add_commands(commands: Commands) -> None:
 def show_tasks(options: argparse.Namespace) -> None:
     from harness.formats.terminal import print_tables
 
-    print_tables([_description(options.name) if options.name else _listing()])
+    print_tables([_description(options.name)] if options.name else _listing())
 
 
-def _listing() -> Table:
-    from harness.data.plugins import all_tasks
+def _listing() -> list[Table]:
+    """A task's versions in other languages, or for explanation, follow it without repeating what it is about."""
+    from harness.data.plugins import all_tasks, suites
 
-    rows = [(t.name, t.size, t.language, ", ".join(t.groups), t.licence, t.description) for t in all_tasks().values()]
-    return Table(
-        "tasks",
-        "Tasks",
-        {"task": "text", "items": "count", "language": "text", "groups": "text", "licence": "text", "about": "text"},
-        sorted(rows, key=lambda row: row[0]),
-    )
+    rows: list[list[Cell]] = []
+    said: set[str] = set()
+    for task in sorted(all_tasks().values(), key=lambda task: (task.explain, task.name)):
+        rows.append([task.name, task.size, task.language, None if task.description in said else task.description])
+        said.add(task.description)
+    columns: dict[str, ColumnKind] = {"task": "text", "items": "count", "language": "text", "about": "text"}
+    sets: list[list[Cell]] = [
+        [name, len(tasks), "every task with items of its own, but no explanations" if name == "full" else _names(tasks)]
+        for name, tasks in suites().items()
+        if name != "all"
+    ]
+    return [
+        Table("tasks", "Tasks", columns, rows, ["`harness tasks NAME` gives a task's source, licence and groups."]),
+        Table("suites", "Suites, which --task takes too", {"suite": "text", "size": "count", "tasks": "text"}, sets),
+    ]
+
+
+def _names(tasks: Sequence[Task]) -> str:
+    """Three or more that differ only in their ending are named once, as indirect-* is."""
+    stems = Counter(task.name.rpartition("-")[0] for task in tasks)
+    names = (f"{stem}-*" if (stem := task.name.rpartition("-")[0]) and stems[stem] > 2 else task.name for task in tasks)
+    return ", ".join(dict.fromkeys(names))
 
 
 def _description(name: str) -> Table:

@@ -21,6 +21,7 @@ class Option:
     kind: str = ""  # a class name that means the same across items, such as "yes"; stored in run.json
     pinned: bool = False  # stays last, like "none of the above"
     paraphrase: str = ""  # the same in other words, for judges' exams
+    value: float | None = None  # on a graded item, where this answer lies on the scale from 0 to 1
 
     @property
     def name(self) -> str:
@@ -40,7 +41,8 @@ class Item:
     explanation: str = ""  # a reference for judges, where the correct option is not enough
     extra: Mapping[str, str] = field(default_factory=dict)  # further template fields
     control: bool = False  # counts in its groups, but not in the overall score
-    human: float | None = None  # the share of people who got it right
+    human: float | None = None  # the share of people who got it right; on a graded item, their mean rating
+    ratings: Sequence[float] = ()  # on a graded item, each person's from 0 to 1, if they are known
     answers: Mapping[str, int] = field(default_factory=dict)  # by person, the index of the option that they chose
     order_seed: str | None = None  # shuffles the options; the id by default
     orders: Sequence[Order] = ()  # fixed option orders, in place of rotations
@@ -53,6 +55,11 @@ class Item:
         return [option.role for option in self.options].index("correct")
 
     @property
+    def is_graded(self) -> bool:
+        """It has a human rate in place of a right answer."""
+        return self.options[0].value is not None
+
+    @property
     def unit(self) -> str:
         return self.cluster or self.pair or self.id
 
@@ -61,6 +68,15 @@ def classes(names: Sequence[str] | Mapping[str, str], correct: str) -> tuple[Opt
     """The options of an item in a task whose items share the same classes. A mapping gives each class's text."""
     texts = names if isinstance(names, Mapping) else {name: name for name in names}
     return tuple(Option(text, "correct" if name == correct else "distractor", name) for name, text in texts.items())
+
+
+def scale(texts: Sequence[str], human: float) -> tuple[Option, ...]:
+    """The options of a graded item, from the lowest to the highest. The one nearest to people answers it in a shot."""
+    top = len(texts) - 1
+    return tuple(
+        Option(text, "correct" if place == round(human * top) else "distractor", text, value=place / top)
+        for place, text in enumerate(texts)
+    )
 
 
 @dataclass(frozen=True)
@@ -105,6 +121,8 @@ class Task:
     source: str = ""
     citation: str = ""
     people: str = ""  # how people do, where results/published.toml does not say
+    suites: Sequence[str] = ()  # names under which --task takes it together with others
+    released: Callable[[], Mapping[str, Mapping[str, str]]] | None = None  # by model and item id, the kind it chose
     has_answers: bool = False  # whether its items carry people's answers, which then stand as a run
     published_protocol: bool = False  # whether `load` knows `--protocol published`
     takes_data: bool = False  # whether `load` reads `--data`

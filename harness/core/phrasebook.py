@@ -41,6 +41,7 @@ class Phrasebook:
     speaker: str
     yes: str
     no: str
+    middle: str
     prompts: Mapping[str, str]
     closings: Mapping[str, str]
     words: Mapping[str, Sequence[str]]

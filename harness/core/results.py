@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 FORMAT_VERSION = 3
 PEOPLE = "people"  # the model and the scoring of a run that people answered
+PUBLISHED = "published"  # the scoring of a run made from answers that a paper released
 MOST_LOST = 0.05  # the share of its requests that a ranked run may lose to limits
 
 Interval = tuple[float, float]
@@ -49,6 +50,8 @@ class ItemScore:
     content: str | None = None  # a digest of the item
     features: Mapping[str, float] = field(default_factory=dict)
     others: Mapping[str, float] = field(default_factory=dict)  # for likelihood: the score by other rules than PMI
+    rate: float | None = None  # of a graded item, in place of a score: the model's, to set beside `human`
+    noise: float | None = None  # the sampling variance of `human`, where each person's rating is known
     answers: Mapping[str, int] = field(default_factory=dict)  # in a run of people: each one's option, as in `credits`
 
     @property
@@ -61,6 +64,16 @@ class ItemScore:
 
 
 @dataclass(frozen=True)
+class Likeness:
+    """A model's rates beside people's."""
+
+    correlation: float | None  # None for too few items, or for a constant rate
+    ceiling: float | None  # the correlation that people's true rates would have with those that were measured
+    gap: float  # the model's mean less people's
+    gap_ci: Interval
+
+
+@dataclass(frozen=True)
 class Estimate:
     n: int
     accuracy: float | None
@@ -69,6 +82,12 @@ class Estimate:
     human: float | None = None
     balanced: float | None = None  # the mean of the accuracies on each class, where the classes differ in size
     others: Mapping[str, tuple[float, Interval]] = field(default_factory=dict)  # as in ItemScore, with intervals
+    graded: Likeness | None = None  # in place of an accuracy. `ci` is then that of its correlation
+
+    @property
+    def figure(self) -> float | None:
+        """What is ranked."""
+        return self.graded.correlation if self.graded else self.accuracy
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -92,6 +111,7 @@ class Run:
     human: float | None
     balanced: float | None = None
     others: Mapping[str, tuple[float, Interval]] = field(default_factory=dict)
+    graded: Likeness | None = None
     context: Estimate | None = None  # of pairs: how often the context moves the odds the right way
     findings: Sequence[str] = ()  # what the run shows, in plain sentences
     groups: Mapping[str, Mapping[str, Estimate]]
@@ -124,7 +144,9 @@ class Run:
 
     @property
     def overall(self) -> Estimate:
-        return Estimate(self.n, self.accuracy, self.ci, self.chance, self.human, self.balanced, self.others)
+        return Estimate(
+            self.n, self.accuracy, self.ci, self.chance, self.human, self.balanced, self.others, self.graded
+        )
 
     @property
     def lost_too_many(self) -> bool:
@@ -132,7 +154,7 @@ class Run:
 
     @property
     def is_rankable(self) -> bool:
-        return self.accuracy is not None and not (self.unranked or self.lost_too_many)
+        return self.overall.figure is not None and not (self.unranked or self.lost_too_many)
 
     @property
     def path(self) -> Path:

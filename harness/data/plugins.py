@@ -87,18 +87,27 @@ def all_tasks() -> dict[str, Task]:
     return tasks
 
 
+def suites() -> dict[str, list[Task]]:
+    """Named sets of tasks. A task names those that it belongs to."""
+    tasks = all_tasks().values()
+    named = {
+        name: [task for task in tasks if name in task.suites] for name in sorted({n for t in tasks for n in t.suites})
+    }
+    return named | {name: [task for task in tasks if task.size and not task.explain] for name in ("full", "all")}
+
+
 def find_tasks(names: str) -> list[Task]:
-    """Resolve a comma-separated list of task names, files and folders."""
+    """Resolve a comma-separated list of task names, suites, files and folders."""
     found: list[Task] = []
     for name in dict.fromkeys(part.strip() for part in names.split(",")):
-        if name == "all":
-            found += [task for task in all_tasks().values() if task.size and not task.explain]
-        elif task := builtin_tasks().get(name) or all_tasks().get(name):
+        if task := builtin_tasks().get(name) or all_tasks().get(name):
             found.append(task)
+        elif name in suites():
+            found += suites()[name]
         elif name.endswith(".py") or (name and _is_package(Path(name).expanduser())):
             found += tasks_in(Path(name).expanduser())
         else:
-            raise unknown("task", name, all_tasks())
+            raise unknown("task", name, [*all_tasks(), *suites()])
     return list({id(task): task for task in found}.values())
 
 

@@ -11,7 +11,7 @@ from harness.backends.opening import Model
 from harness.core.errors import InputError, unknown
 from harness.core.items import Task
 from harness.core.settings import AXES, DEFAULT, OF_A_MODEL, SETTINGS, Settings
-from harness.data.plugins import find_tasks
+from harness.data.plugins import find_tasks, suites
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Design:
         for given in self.tasks:
             for word in [None] if isinstance(given, Task) else dict.fromkeys(map(str.strip, given.split(","))):
                 for task in [given] if isinstance(given, Task) else find_tasks(str(word)):
-                    found.setdefault(id(task), (task, task.name if word == "all" else word))
+                    found.setdefault(id(task), (task, task.name if word in suites() else word))
         return list(found.values())
 
     def grid(self) -> list[Settings]:

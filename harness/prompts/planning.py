@@ -167,6 +167,10 @@ def _check_items(task: Task, benchmark: Benchmark) -> None:
             problem = "needs two or more options, exactly one of them with the role 'correct'"
         elif len({option.text for option in item.options}) < len(item.options):
             problem = "has the same option twice"
+        elif item.is_graded != benchmark.items[0].is_graded or (item.is_graded and not 0 <= (item.human or 0) <= 1):
+            problem = "must be graded if the others are, with a `human` rate from 0 to 1"
+        elif item.is_graded and item.human is None:
+            problem = "is graded, and so needs a `human` rate"
         if problem:
             raise InputError(f"{task.name}: item {item.id!r} {problem}.")
         seen.add(item.id)

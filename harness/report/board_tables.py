@@ -29,18 +29,13 @@ def rank_text(entry: Entry) -> str | None:
 
 def ranking_table(board: Board, boards: Sequence[Board]) -> Table:
     columns: dict[str, ColumnKind] = {"rank": "text", "model": "text", "accuracy": "percent", "95% CI": "interval"}
-    columns |= {
-        "balanced": "percent",
-        "context": "percent",
-        "n": "count",
-        "no answer": "percent",
-        "scoring": "text",
-        "shots": "count",
-    }
-    columns |= {"settings": "text", "cost": "text", "origin": "text"}
+    columns |= {"correlation": "number", "its 95% CI": "range", "gap": "percent"}
+    columns |= {"balanced": "percent", "context": "percent", "n": "count", "no answer": "percent"}
+    columns |= {"scoring": "text", "shots": "count", "settings": "text", "cost": "text", "origin": "text"}
     rows = [
         (
-            *(rank_text(e), e.model, e.overall.accuracy, e.overall.ci, e.overall.balanced, _context(e)),
+            *(rank_text(e), e.model, e.overall.accuracy, None if e.overall.graded else e.overall.ci),
+            *(*_graded(e.overall), e.overall.balanced, _context(e)),
             *(e.overall.n or None, _unanswered(e) or None),
             *(e.scoring or None, e.shots, e.variant or None, _cost(e), e.origin()),
         )
@@ -53,10 +48,9 @@ def group_table(board: Board) -> Table | None:
     if not (group := board.group):
         return None
     cells = board.cells
+    kind: ColumnKind = "score" if board.is_graded else "percent"
     columns: dict[str, ColumnKind] = {"model": "text"}
-    columns |= {
-        f"{value} ({cell.n if board.complete and cell.n else 'all'})": "percent" for value, cell in cells.items()
-    }
+    columns |= {f"{value} ({cell.n if board.complete and cell.n else 'all'})": kind for value, cell in cells.items()}
     rows: list[list[Cell]] = [
         [entry.label, *(with_interval(entry.cell(group, value)) for value in cells), entry.origin(by_group=True)]
         for entry in board.entries
@@ -75,12 +69,15 @@ def across_tasks(boards: Sequence[Board]) -> Table | None:
     boards = [board for board in boards if board.complete and any(not run.unranked for run in board.runs)]
     if len({board.task for board in boards}) < 2:
         return None
+    rows: dict[str, dict[str, Cell]]
     rows = {"People": {board.title: board.human for board in boards}} if any(board.human for board in boards) else {}
     for kind in ("run", "baseline"):
         for board in boards:
             for entry in board.entries:
                 if entry.kind == kind and entry.run and entry.run.is_rankable:
-                    rows.setdefault(entry.label, {})[board.title] = entry.overall.accuracy
+                    rows.setdefault(entry.label, {})[board.title] = (
+                        entry.overall.accuracy if not board.is_graded else f"r = {entry.overall.figure:z.2f}"
+                    )
     body: list[list[Cell]] = [[name, *(row.get(board.title) for board in boards)] for name, row in rows.items()]
     body.append(["chance", *(board.chance for board in boards)])
     columns: dict[str, ColumnKind] = {"model": "text"}
@@ -94,7 +91,7 @@ def tidy_table(boards: Sequence[Board]) -> Table:
     columns: dict[str, ColumnKind] = dict.fromkeys(("task", "board", "model", "scoring", "settings"), "text")
     columns |= {"shots": "count", "complete": "count", "best rank": "count", "worst rank": "count", "group": "text"}
     columns |= {"value": "text", "n": "count", "accuracy": "percent", "ci": "interval", "origin": "text"}
-    columns["source"] = "text"
+    columns |= {"source": "text", "correlation": "number", "gap": "percent"}
     rows: list[list[Cell]] = []
     for board in boards:
         for e in board.entries:
@@ -104,6 +101,7 @@ def tidy_table(boards: Sequence[Board]) -> Table:
                 rows.append([
                     *(board.task, board.title, e.model, e.scoring, e.variant, e.shots, board.complete, best, worst),
                     *(group, value, cell.n or None, cell.accuracy, cell.ci, e.origin(by_group=bool(group)), _source(e)),
+                    *_graded(cell)[::2],
                 ])  # fmt: skip
     return Table("leaderboard", "Leaderboard", columns, rows)
 
@@ -120,6 +118,7 @@ def board_json(board: Board) -> dict[str, Any]:
             "ci": entry.overall.ci,
             "balanced": entry.overall.balanced,
             "context": _context(entry),
+            "graded": msgspec.to_builtins(entry.overall.graded),
             "groups": msgspec.to_builtins(entry.groups),
             "sd_over_templates": entry.published.sd if entry.published else entry.run and template_sd(entry.run),
             "no_answer": _unanswered(entry),
@@ -147,7 +146,13 @@ def without_empty_columns(table: Table) -> Table:
 def with_interval(cell: Estimate) -> Cell:
     if not cell.ci:
         return cell.accuracy
+    if cell.graded:
+        return f"r = {cell.figure:z.2f} ({cell.ci[0]:z.2f} to {cell.ci[1]:z.2f})"
     return f"{show(cell.accuracy, 'percent')} ({100 * cell.ci[0]:.0f}–{100 * cell.ci[1]:.0f})"
+
+
+def _graded(cell: Estimate) -> tuple[Cell, Cell, Cell]:
+    return (cell.graded.correlation, cell.ci, cell.graded.gap) if cell.graded else (None, None, None)
 
 
 def _context(entry: Entry) -> float | None:
@@ -179,6 +184,11 @@ def _notes(board: Board, boards: Sequence[Board]) -> Iterator[str]:
     yield from (note for run in runs[:1] for note in run.notes if all(note in other.notes for other in runs))
     if any(entry.overall.balanced is not None for entry in entries):
         yield "Chance is what the best constant answer gets. Balanced accuracy weighs the classes equally."
+    if board.is_graded:
+        yield "These items have a human rate, and no right answer. Gap: the model's mean rate less people's."
+    if released := [entry.run for entry in entries if entry.run and entry.kind == "published"]:
+        yield "Published rows are scored from released answers. They are not ranked, but `compare` takes them."
+        yield from (note for run in released for note in run.notes if run.model in note)
     if any(run.context for run in board.runs):
         yield "Context: the share of pairs in which the context moves the odds the right way. Chance is 50%."
     if board.complete and len({run.settings["items"] for run in board.runs}) > 1:
@@ -187,7 +197,7 @@ def _notes(board: Board, boards: Sequence[Board]) -> Iterator[str]:
         yield RANK_NOTE
     if len({(e.scoring, e.shots, e.variant) for e in entries if e.kind == "run"}) > 1:
         yield "These runs differ in scoring, shots or settings, which can move a score as much as the model does."
-    if any(map(_unanswered, entries)) and board.complete:
+    if any(map(_unanswered, entries)) and board.complete and not board.is_graded:
         yield "No answer: requests that were unparsed, refused, truncated or too long. They count as wrong."
     if any(run.left_out for run in board.runs) and board.complete:
         yield "Where a server turned a request down, its item is left out instead."

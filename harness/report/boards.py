@@ -3,21 +3,23 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import nan
+from math import inf, nan
 from typing import Literal
 
 from harness.core.errors import unknown
 from harness.core.hashing import short_digest
-from harness.core.results import PEOPLE, Estimate, ItemScore, Run
+from harness.core.results import PEOPLE, PUBLISHED, Estimate, ItemScore, Run
 from harness.data.published import Published, published_figures
 from harness.report.rows import Rows
 from harness.runs.asking import apart, label, unusual, wording
 from harness.runs.collection import field_of, is_baseline
 from harness.scoring.people import margin_for_people
+from harness.scoring.rates import testable
 from harness.stats.intervals import wilson
 from harness.stats.paired import rank_ranges
 
 Kind = Literal["run", "baseline", "published", "people"]
+_KINDS: dict[str, Kind] = {"baseline": "baseline", PEOPLE: "people", PUBLISHED: "published"}
 _NO_ESTIMATE = Estimate(0, None, None)
 
 
@@ -37,6 +39,11 @@ class Entry:
     rank: tuple[int, int] | None = None  # best and worst
     run: Run | None = None
     published: Published | None = None
+
+    @property
+    def is_ranked(self) -> bool:
+        """A paper's models were asked in its own way."""
+        return bool(self.run and self.run.is_rankable and self.kind != "published")
 
     def cell(self, group: str, value: str) -> Estimate:
         return self.groups.get(group, {}).get(value, _NO_ESTIMATE)
@@ -59,6 +66,10 @@ class Board:
     @property
     def runs(self) -> list[Run]:
         return [entry.run for entry in self.entries if entry.run]
+
+    @property
+    def is_graded(self) -> bool:
+        return any(run.graded for run in self.runs)
 
     @property
     def cells(self) -> dict[str, Estimate]:
@@ -166,10 +177,14 @@ def _board(task: str, title: str, entries: Sequence[Entry], group: str | None, c
     chosen_entries = [entry for entry in entries if rows.place(entry.model) is not None]
     labelled = _labelled([replace(entry, model=rows.name(entry.model)) for entry in chosen_entries])
     places = {new.label: rows.place(old.model) or 0 for old, new in zip(chosen_entries, labelled, strict=True)}
-    entries = sorted(labelled, key=lambda entry: (places[entry.label], -(entry.overall.accuracy or 0), entry.label))
+    entries = sorted(labelled, key=lambda entry: (places[entry.label], -_figure(entry), entry.label))
     runs = [entry.run for entry in entries if entry.run]
     chosen = main_group(runs, group) if runs else next((name for entry in entries for name in entry.groups), None)
     return Board(task, title, entries, chosen, complete)
+
+
+def _figure(entry: Entry) -> float:
+    return -inf if entry.overall.figure is None else entry.overall.figure
 
 
 def _run_entries(runs: Sequence[Run]) -> list[Entry]:
@@ -190,9 +205,9 @@ def _run_entries(runs: Sequence[Run]) -> list[Entry]:
     return [
         Entry(
             model=run.model,
-            kind="baseline" if is_baseline(run) else "people" if run.scoring == PEOPLE else "run",
+            kind=_KINDS.get(run.scoring, "run"),
             scoring=run.scoring,
-            shots=None if run.scoring == PEOPLE else run.settings["shots"],
+            shots=None if run.scoring in (PEOPLE, PUBLISHED) else run.settings["shots"],
             overall=run.overall,
             groups=run.groups,
             roles=run.roles,
@@ -204,7 +219,7 @@ def _run_entries(runs: Sequence[Run]) -> list[Entry]:
 
 
 def _ranked(entries: Sequence[Entry]) -> list[Entry]:
-    runs = {place: entry.run for place, entry in enumerate(entries) if entry.run and entry.run.is_rankable}
+    runs = {place: entry.run for place, entry in enumerate(entries) if entry.run and entry.is_ranked}
     ranks = ranks_on([[item for item in run.scores if not item.control] for run in runs.values()])
     rank_at = dict(zip(runs, ranks, strict=False))
     return [replace(entry, rank=rank_at.get(place)) for place, entry in enumerate(entries)]
@@ -212,7 +227,7 @@ def _ranked(entries: Sequence[Entry]) -> list[Entry]:
 
 def ranks_on(runs: Sequence[Sequence[ItemScore]]) -> list[tuple[int, int]]:
     """Each run's best and worst rank on these of its items. Empty if there are none."""
-    scored = [{item.id: item for item in items} for items in runs]
+    scored = [{item.id: item for item in testable(items)} for items in runs]
     # Runs on a user's table may cluster the same items differently, and the run with fewest clusters has its way.
     finest_first = sorted(scored, key=lambda items: -len({item.unit for item in items.values()}) / (len(items) or 1))
     if not (units := {id: item.unit for items in finest_first for id, item in items.items()}):

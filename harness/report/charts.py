@@ -65,7 +65,7 @@ Chart = BarChart | ShareChart
 
 
 def board_charts(board: Board) -> list[Chart]:
-    if not board.complete or (board.runs and all(run.unranked for run in board.runs)):
+    if not board.complete or board.is_graded or (board.runs and all(run.unranked for run in board.runs)):
         return []
     runs = [entry for entry in board.entries if entry.kind == "run"]
     hidden = {entry.label for entry in runs[MOST_RUNS:]}

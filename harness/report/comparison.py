@@ -14,6 +14,7 @@ from harness.runs.asking import unlike_settings
 from harness.runs.collection import ambiguous, items_of, source_of
 from harness.scoring.groups import grouped
 from harness.scoring.people import margin_for_people
+from harness.scoring.rates import testable
 from harness.stats.paired import Difference, holm, paired_difference
 
 log = logging.getLogger(__name__)
@@ -103,30 +104,42 @@ def compare_runs(first: Run, second: Run, group: str | None = None) -> Compariso
     units = _coarsest_units([left, right])
     place = {item.id: index for index, item in enumerate(left)}
 
-    def gap(value: str, items: Sequence[ItemScore]) -> Gap:
+    def gap(value: str, items: Sequence[ItemScore]) -> Gap | None:
+        """None where graded items are too few, or too alike, to have a correlation."""
         places = [place[item.id] for item in items]
-        a, b = ([side[index].score for index in places] for side in (left, right))
-        margin = hypot(*(margin_for_people([side[index] for index in places]) for side in (left, right)))
-        test = paired_difference(a, b, [units[index] for index in places], margin)
-        possible = test.ci and (max(test.ci[0], -1.0), min(test.ci[1], 1.0))
-        detectable = test.detectable if test.detectable and test.detectable <= 1 else None  # no gap is that wide
-        return Gap(value, fmean(a), fmean(b), replace(test, ci=possible, detectable=detectable))
+        sides = [testable([replace(side[at], cluster=units[at]) for at in places]) for side in (left, right)]
+        if not all(sides):
+            return None
+        a, b = ([item.score for item in side] for side in sides)
+        test = paired_difference(a, b, [item.unit for item in sides[0]], hypot(*map(margin_for_people, sides)))
+        widest = 2.0 if first.graded else 1.0
+        possible = test.ci and (max(test.ci[0], -widest), min(test.ci[1], widest))
+        detectable = test.detectable if test.detectable and test.detectable <= widest else None
+        return Gap(value, fmean(a), fmean(b), replace(test, n=len(places), ci=possible, detectable=detectable))
 
+    if not (overall := gap("overall", [item for item in left if not item.control])):
+        raise InputError("One of these runs has no correlation on the items that they share: its rates do not vary.")
     groups = grouped(right) | grouped(left)
     group = main_group([first, second], group)
-    gaps = [gap(value, items) for value, items in groups[group].items()] if group else []
+    gaps = [own for value, items in groups[group].items() if (own := gap(value, items))] if group else []
     corrected = holm([gap.difference.p for gap in gaps])
-    differing = [(a, b) for a, b in zip(left, right, strict=True) if not isclose(a.score, b.score, abs_tol=1e-9)]
+    differing = [
+        (a, b) for a, b in zip(left, right, strict=True) if not isclose(value_of(a), value_of(b), abs_tol=1e-9)
+    ]
     return Comparison(
         first,
         second,
-        gap("overall", [item for item in left if not item.control]),
+        overall,
         group,
         [replace(gap, p_holm=p) for gap, p in zip(gaps, corrected, strict=True)],
         len(left),
         any(a.groups != b.groups for a, b in zip(left, right, strict=True)),
-        sorted(differing, key=lambda pair: -abs(pair[0].score - pair[1].score)),
+        sorted(differing, key=lambda pair: -abs(value_of(pair[0]) - value_of(pair[1]))),
     )
+
+
+def value_of(item: ItemScore) -> float:
+    return item.score if item.rate is None else item.rate
 
 
 def _coarsest_units(scores: Sequence[Sequence[ItemScore]]) -> list[str]:

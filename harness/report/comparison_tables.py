@@ -7,7 +7,7 @@ from typing import Any
 from harness.core.results import PEOPLE, Cell, ColumnKind, Table
 from harness.formats.tables import show, to_dicts
 from harness.report.board_tables import without_empty_columns
-from harness.report.comparison import Comparison, Gap, shared_items
+from harness.report.comparison import Comparison, Gap, shared_items, value_of
 from harness.report.quotes import main_choice
 from harness.runs.asking import apart, describe, unlike_settings
 from harness.scoring.probabilities import likeness_table
@@ -15,6 +15,8 @@ from harness.stats.paired import ALPHA
 
 _GAP: dict[str, ColumnKind] = {"n": "count", "A": "percent", "B": "percent", "A - B": "percent", "95% CI": "interval"}
 _GAP |= {"p": "p", "p (Holm)": "p", "detectable": "percent"}
+_AS_NUMBER: dict[ColumnKind, ColumnKind] = {"percent": "number", "interval": "range"}
+_OF_CORRELATIONS = {name: _AS_NUMBER.get(kind, kind) for name, kind in _GAP.items()}
 _GAP_FIELDS = ("n", "first", "second", "difference", "ci", "p", "p_holm", "detectable")
 
 
@@ -26,7 +28,9 @@ def comparison_tables(comparison: Comparison, most_items: int, passages: Mapping
         for run, other in ((first, second), (second, first))
     ]
     title = f"{first.task}: A = {names[0]}, B = {names[1]}"
-    gaps = Table("gaps", title, {"items": "text", **_GAP}, rows, list(_notes(comparison)))
+    gaps = Table(
+        "gaps", title, {"items": "text", **(_OF_CORRELATIONS if first.graded else _GAP)}, rows, list(_notes(comparison))
+    )
     items = _differing(comparison, most_items)
     quoted = [f"{id}: {passages[str(id)]}" for id, *_ in items.rows if id in passages]
     differing = replace(items, notes=[*items.notes, *quoted])
@@ -72,7 +76,12 @@ def comparison_json(comparison: Comparison, passages: Mapping[str, str]) -> dict
         "likeness": to_dicts(table)[0] if (table := _likeness(comparison)) else None,
         "notes": list(_notes(comparison)),
         "items": [
-            {"id": a.id, "groups": a.groups, "scores": [a.score, b.score], "chose": [main_choice(a), main_choice(b)]}
+            {
+                "id": a.id,
+                "groups": a.groups,
+                "scores": [value_of(a), value_of(b)],
+                "chose": [main_choice(a), main_choice(b)],
+            }
             | ({"text": passages.get(a.id)} if passages else {})
             for a, b in comparison.differing
         ],
@@ -91,15 +100,20 @@ def _differing(comparison: Comparison, most: int) -> Table:
     rows: list[list[Cell]] = [
         [
             *(a.id, "; ".join(a.groups.get(comparison.group or "", ())) or None),
-            *(a.score, b.score, main_choice(a), main_choice(b)),
+            *(value_of(a), value_of(b), main_choice(a), main_choice(b)),
         ]
         for a, b in pairs[:most]
     ]
-    ahead = sum(a.score > b.score for a, b in pairs)
-    notes = [f"A scores higher on {ahead:,} of {comparison.shared:,} items, B on {len(pairs) - ahead:,}."]
+    ahead = sum(value_of(a) > value_of(b) for a, b in pairs)
+    higher = "has the higher rate" if comparison.first.graded else "scores higher"
+    notes = [f"A {higher} on {ahead:,} of {comparison.shared:,} items, B on {len(pairs) - ahead:,}."]
     if len(pairs) > most:
         notes.append(f"The {most} widest gaps are shown. Raise --show for more.")
     return Table("items", "Items on which they differ", columns, rows, notes)
+
+
+def _size(gap: float, comparison: Comparison) -> str:
+    return f"{gap:.2f} in correlation" if comparison.first.graded else f"{100 * gap:.1f} points"
 
 
 def _notes(comparison: Comparison) -> Iterator[str]:
@@ -107,7 +121,7 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     if test.p is None:
         yield "There is nothing to test: the items make a single sample. Score more of them."
         return
-    gap, p = f"{100 * abs(test.mean):.1f} points", show(test.p, "p")
+    gap, p = _size(abs(test.mean), comparison), show(test.p, "p")
     p = f"p < {p[1:]}" if p.startswith("<") else f"p = {p}"
     if test.p < ALPHA:
         yield f"{'A' if test.mean > 0 else 'B'} is ahead by {gap}, which is unlikely to be noise ({p})."
@@ -117,8 +131,8 @@ def _notes(comparison: Comparison) -> Iterator[str]:
         yield "These items are too few to detect a gap of any size reliably. Score more of them."
     else:
         yield (
-            f"These {test.n:,} items would detect a true gap of {100 * test.detectable:.1f} points between these runs "
-            "four times in five, and smaller gaps less often."
+            f"These {test.n:,} items would detect a true gap of {_size(test.detectable, comparison)} between these "
+            "runs four times in five, and smaller gaps less often."
         )
     if test.n < max(comparison.first.n, comparison.second.n):
         yield f"A scored {comparison.first.n:,} items and B {comparison.second.n:,}. They share these {test.n:,}."
@@ -132,5 +146,5 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     for name, run in (("A", first), ("B", second)):
         if run.lost_too_many:
             yield f"{name} lost {run.lost / run.requests:.1%} of its requests to limits, so the gap is partly theirs."
-        if unanswered := sum(run.counts.values()) - run.left_out:
+        if not run.graded and (unanswered := sum(run.counts.values()) - run.left_out):
             yield f"{name} gave no usable answer to {unanswered:,} of {run.requests:,} requests, which count as wrong."

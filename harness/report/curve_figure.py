@@ -46,26 +46,30 @@ def _figure(curve: Curve) -> Figure:
     for axes in grid.flat[len(panels) :]:
         axes.remove()
     for axes in grid[:, 0]:
-        axes.set_ylabel("percent")
+        axes.set_ylabel("r" if curve.is_graded else "percent")
     key: list[tuple[str, Artist]] = [(name, Line2D([], [], color=c, marker=m, ms=3)) for name, (c, m) in styles.items()]
     key += [("chance", Line2D([], [], **CHANCE_LINE))] + [("people", Line2D([], [], **PEOPLE_LINE))] * bool(
         curve.people
     )
-    caption = f"{curve.title}: accuracy with 95% bands."
+    caption = f"{curve.title}: {curve.measure} with 95% bands."
     caption += " The last panel shows the pairs in which context moves the odds the right way." * (CONTEXT in panels)
     return finished(figure, key, caption, across=2)
 
 
 def _draw(axes: Axes, curve: Curve, panel: str, styles: dict[str, tuple[str, str]]) -> None:
+    unit, low_end = (1, -1) if curve.is_graded else (100, 0)
     for name, points in curve.series.items():
         if own := [(x, cell) for x, cells in points if (cell := cells.get(panel)) and cell.ci]:
             (colour, marker), xs = styles[name], [x for x, _ in own]
-            low, high = ([100 * (cell.ci or (0, 0))[end] for _, cell in own] for end in (0, 1))
-            axes.plot(xs, [100 * (cell.accuracy or 0) for _, cell in own], color=colour, marker=marker, ms=3, lw=1)
+            low, high = ([unit * (cell.ci or (0, 0))[end] for _, cell in own] for end in (0, 1))
+            axes.plot(xs, [unit * (cell.figure or 0) for _, cell in own], color=colour, marker=marker, ms=3, lw=1)
             axes.fill_between(xs, low, high, color=colour, alpha=0.15, lw=0 if xs[1:] else 2)
-    for level, style in ((curve.chance(panel), CHANCE_LINE), (curve.people.get(panel), PEOPLE_LINE)):
+    for level, style in (
+        (0 if curve.is_graded else curve.chance(panel), CHANCE_LINE),
+        (curve.people.get(panel), PEOPLE_LINE),
+    ):
         if level is not None:
-            axes.axhline(100 * level, **style)
+            axes.axhline(unit * level, **style)
     xs = sorted({x for points in curve.series.values() for x, _ in points})
     least = next(x for x in xs if x)
     if curve.axis == "parameters":
@@ -76,7 +80,8 @@ def _draw(axes: Axes, curve: Curve, panel: str, styles: dict[str, tuple[str, str
         axes.set_xticks(xs)
     axes.xaxis.set_minor_locator(NullLocator())
     axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: _short(x)))
-    axes.set(title=short_label(panel), xlabel=AXIS_NAMES[curve.axis], ylim=(0, 100), yticks=range(0, 101, 25))
+    axes.set(title=short_label(panel), xlabel=AXIS_NAMES[curve.axis], ylim=(low_end, unit))
+    axes.set_yticks([low_end + quarter * (unit - low_end) / 4 for quarter in range(5)])
 
 
 def _short(number: float) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.core.items import MAXIMS
-from harness.core.results import PEOPLE, Cell, ColumnKind, Estimate, Run, Table
+from harness.core.results import PEOPLE, PUBLISHED, Cell, ColumnKind, Estimate, Run, Table
 from harness.report.board_tables import with_interval, without_empty_columns
 from harness.report.boards import main_group, title_of
 from harness.report.rows import Rows
@@ -30,6 +30,15 @@ class Curve:
     people: Mapping[str, float]  # by panel
 
     @property
+    def is_graded(self) -> bool:
+        """Its figures are correlations, and people's line is their ceiling."""
+        return any(cells[OVERALL].graded for points in self.series.values() for _, cells in points)
+
+    @property
+    def measure(self) -> str:
+        return "correlation with people" if self.is_graded else "accuracy"
+
+    @property
     def panels(self) -> list[str]:
         names = dict.fromkeys(name for points in self.series.values() for _, cells in points for name in cells)
         return sorted(names, key=lambda name: (name != OVERALL, name == CONTEXT, (*MAXIMS, name).index(name)))
@@ -43,7 +52,7 @@ def curves_of(runs: Sequence[Run], axis: Axis, group: str | None = None, rows: R
     """One for each task that has a series of two points or more."""
     by_title: defaultdict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        if run.complete and run.is_rankable and run.scoring != "baseline":
+        if run.complete and run.is_rankable and run.scoring not in ("baseline", PUBLISHED):
             # Other shots leave other items, but other models must have had the same sample.
             by_title[title_of(run, with_size=axis != "shots")].append(run)
     curves = []
@@ -51,7 +60,10 @@ def curves_of(runs: Sequence[Run], axis: Axis, group: str | None = None, rows: R
         chosen = main_group(own, group)
         models = [run for run in own if run.scoring != PEOPLE and _x(run, axis) is not None]
         if series := _series(models, axis, chosen, rows or Rows()):
-            people = {name: cell.human for name, cell in _cells(models[0], chosen).items()}
+            people = {
+                name: cell.graded.ceiling if cell.graded else cell.human
+                for name, cell in _cells(models[0], chosen).items()
+            }
             people |= {
                 name: c.accuracy for run in own if run.scoring == PEOPLE for name, c in _cells(run, chosen).items()
             }
@@ -65,19 +77,49 @@ def curve_table(curve: Curve) -> Table:
         for name, points in curve.series.items()
         for x, cells in points
     ]
-    rows.append(["chance", None, *map(curve.chance, curve.panels)])
-    rows += [["people", None, *map(curve.people.get, curve.panels)]] if curve.people else []
+    if curve.is_graded:
+        levels = [(level := curve.people.get(panel)) and f"r = {level:.2f}" for panel in curve.panels]
+        rows += [["ceiling", None, *levels]] if curve.people else []
+    else:
+        rows.append(["chance", None, *map(curve.chance, curve.panels)])
+        rows += [["people", None, *map(curve.people.get, curve.panels)]] if curve.people else []
     columns: dict[str, ColumnKind] = {"series": "text", curve.axis: "count"}
     columns |= {f"{panel} " if panel in columns else panel: "score" for panel in curve.panels}
-    title = f"{curve.title}: accuracy by {AXIS_NAMES[curve.axis]}"
-    return without_empty_columns(Table("curve", title, columns, rows, ["In percent, with 95% intervals."]))
+    title = f"{curve.title}: {curve.measure} by {AXIS_NAMES[curve.axis]}"
+    return without_empty_columns(
+        Table(
+            "curve",
+            title,
+            columns,
+            rows,
+            ["With 95% intervals." if curve.is_graded else "In percent, with 95% intervals."],
+        )
+    )
 
 
 def tidy_curves(curves: Sequence[Curve]) -> Table:
     columns: dict[str, ColumnKind] = {"task": "text", "series": "text", curves[0].axis: "count", "value": "text"}
-    columns |= {"n": "count", "accuracy": "percent", "ci": "interval", "chance": "percent", "people": "percent"}
+    columns |= {
+        "n": "count",
+        "accuracy": "percent",
+        "ci": "interval",
+        "chance": "percent",
+        "people": "percent",
+        "correlation": "number",
+    }
     rows: list[list[Cell]] = [
-        [curve.title, name, x, panel, cell.n, cell.accuracy, cell.ci, cell.chance, curve.people.get(panel)]
+        [
+            curve.title,
+            name,
+            x,
+            panel,
+            cell.n,
+            cell.accuracy,
+            cell.ci,
+            cell.chance,
+            curve.people.get(panel),
+            cell.figure if cell.graded else None,
+        ]
         for curve in curves
         for name, points in curve.series.items()
         for x, cells in points

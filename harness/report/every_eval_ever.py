@@ -19,6 +19,14 @@ _LIBRARY = "implicature-harness"
 _OVERALL = "overall"
 
 Json = dict[str, Any]
+_CORRELATION = {
+    "evaluation_description": "Pearson correlation of the model's rate on each item with people's",
+    "metric_id": "pearson_r",
+    "metric_name": "Pearson correlation",
+    "metric_kind": "pearson_r",
+    "metric_unit": "correlation",
+    "min_score": -1,
+}
 
 
 def aggregate(run: Run, organization: str, relationship: str) -> Json:
@@ -26,8 +34,8 @@ def aggregate(run: Run, organization: str, relationship: str) -> Json:
         raise InputError(
             f"{run.run_dir} is incomplete, so it has no score to submit. Repeat its `harness eval` command."
         )
-    if run.unranked:
-        raise InputError(f"{run.run_dir} has no score to submit. {run.unranked}")
+    if run.unranked or run.overall.figure is None:
+        raise InputError(f"{run.run_dir} has no score to submit. {run.unranked or 'Its rates have no correlation.'}")
     now = str(int(time.time()))
     model = _model(run)
     cells = {_OVERALL: run.overall}
@@ -50,7 +58,7 @@ def aggregate(run: Run, organization: str, relationship: str) -> Json:
             "additional_details": dict(run.versions),
         },
         "model_info": model,
-        "evaluation_results": [_result(run, name, cell) | shared for name, cell in cells.items()],
+        "evaluation_results": [_result(run, name, cell) | shared for name, cell in cells.items() if cell.ci],
     }
 
 
@@ -63,6 +71,8 @@ def save_in_datastore(run: Run, record: Json, root: Path, *, with_samples: bool)
     developer, _, name = record["model_info"]["id"].rpartition("/")
     stem = f"data/{slug(run.task)}/{slug(developer or 'unknown')}/{slug(name)}/{uuid.uuid4()}"
     files = {}
+    if with_samples and run.graded:
+        raise InputError("This schema's samples must be right or wrong, and these items are graded. Leave out --items.")
     if with_samples:
         lines = [json.dumps(sample) + "\n" for sample in _samples(run, record)]
         files[f"{stem}_samples.jsonl"] = "".join(lines)
@@ -123,12 +133,14 @@ def _result(run: Run, name: str, cell: Estimate) -> Json:
             "score_type": "continuous",
             "min_score": 0,
             "max_score": 1,
-        },
+        }
+        | (_CORRELATION if cell.graded else {}),
         "score_details": {
-            "score": cell.accuracy,
+            "score": cell.figure,
             "details": _strings({"chance": cell.chance, **(run.counts if name == _OVERALL else {})}),
             "uncertainty": {
-                "confidence_interval": interval | {"method": "Wilson, on the effective sample size"},
+                "confidence_interval": interval
+                | {"method": "jackknife" if cell.graded else "Wilson, on the effective sample size"},
                 "num_samples": cell.n,
             },
         },

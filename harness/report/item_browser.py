@@ -58,7 +58,7 @@ def packed_items(board: Board) -> str | None:
 
 
 def _blank_item(score: ItemScore, text: ItemText | None, models: int) -> _Item:
-    passage, options, gold = (text.passage, text.options, text.gold) if text else ("", (), None)
+    passage, options, gold = (text.passage, text.options, text.gold if score.gold else None) if text else ("", (), None)
     return _Item(score.id, passage, options, dict(score.groups), [None] * models, score.gold, gold, score.control)
 
 

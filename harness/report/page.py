@@ -69,13 +69,14 @@ def render_page(
 def _section(board: Board, boards: Sequence[Board], task: Task | None, with_items: bool) -> _Section:
     ratings = rating_tables(board.runs, with_verdicts=not any(run.is_rankable for run in board.runs))
     by_maxim = [replace(table, title=f"{table.title}, by maxim") for table in ratings if "maxim" in table.columns]
-    details = (group_table(board), *by_maxim, *_analyses(board), _provenance(board))
+    by_group = group_table(board)  # for graded items, it stands in for the chart
+    details = (*[by_group] * (not board.is_graded), *by_maxim, *_analyses(board), _provenance(board))
     return _Section(
         board,
         task,
         ranking_table(board, boards),
         [chart for chart in board_charts(board) if chart.name != "accuracy"],  # the ranking draws that one
-        [_overall_rows(table) for table in ratings],
+        [*filter(None, [by_group] * board.is_graded), *map(_overall_rows, ratings)],
         [table for table in details if table and table.rows],
         packed_items(board) if with_items and board.complete else None,
     )

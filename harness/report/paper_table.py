@@ -34,6 +34,8 @@ def paper_table(boards: Sequence[Board], group: str | None, *, with_published: b
     """A block of rows for each task, with a column for each value of the group. Without one, a column for each task."""
     blocks = _blocks(boards, group, with_published)
     notes = [_KEY, *dict.fromkeys(_notes(boards, blocks))]
+    if any(board.is_graded for board, _ in blocks):
+        notes.insert(1, "r is the correlation with people's rates, on tasks that have no right answer.")
     if not blocks:
         return Table("table", "No run has a score to show", {}, [], notes[1:]) if notes[1:] else None
     values = list(dict.fromkeys(value for _, block in blocks for _, scores in block for value in scores))
@@ -48,7 +50,7 @@ def paper_table(boards: Sequence[Board], group: str | None, *, with_published: b
             for entry, scores in block
         ]
         has_pairs = any(row[-1] for row in own)
-        own.append(["chance", None, *(chances.get(value) for value in values), 0.5 if has_pairs else None])
+        own += [["chance", None, *map(chances.get, values), 0.5 if has_pairs else None]] * (not board.is_graded)
         rows += [[None if place else board.title, *row] for place, row in enumerate(own)]
     columns: dict[str, ColumnKind] = dict.fromkeys(("task", "model", "asked"), "text")
     columns |= {f"{value} " if value in (*columns, CONTEXT) else value: "score" for value in values}
@@ -59,18 +61,13 @@ def paper_table(boards: Sequence[Board], group: str | None, *, with_published: b
 
 def tidy_paper_table(boards: Sequence[Board], group: str | None) -> Table:
     columns: dict[str, ColumnKind] = dict.fromkeys(("task", "model", "asked", "origin", "value"), "text")
-    columns |= {
-        "n": "count",
-        "accuracy": "percent",
-        "ci": "interval",
-        "chance": "percent",
-        "best": "count",
-        "tied": "count",
-    }
+    columns |= {"n": "count", "accuracy": "percent", "ci": "interval", "chance": "percent"}
+    columns |= {"best": "count", "tied": "count", "correlation": "number"}
     rows: list[list[Cell]] = [
         [
             *(board.title, entry.model, _asked(entry), entry.origin(by_group=value != OVERALL), value),
             *(s.estimate.n or None, s.estimate.accuracy, s.estimate.ci, s.estimate.chance, s.is_best, s.is_tied),
+            s.estimate.figure if s.estimate.graded else None,
         ]
         for board, block in _blocks(boards, group, with_published=True)
         for entry, scores in block
@@ -97,15 +94,15 @@ def _blocks(boards: Sequence[Board], group: str | None, with_published: bool) ->
 def _column(entries: Sequence[Entry], group: str, value: str) -> dict[int, _Score]:
     """By the entry's place. People are the ceiling and published figures have no items, so neither competes."""
     cells = {n: e.overall if value == OVERALL else e.cell(group, value) for n, e in enumerate(entries)}
-    cells = {n: cell for n, cell in cells.items() if cell.accuracy is not None}
-    rivals = {n: run for n in cells if (run := entries[n].run) and entries[n].kind != "people"}
+    cells = {n: cell for n, cell in cells.items() if cell.figure is not None}
+    rivals = {n: run for n in cells if (run := entries[n].run) and entries[n].kind in ("run", "baseline")}
     items = [
         [item for item in run.scores if (not item.control if value == OVERALL else value in item.groups.get(group, ()))]
         for run in rivals.values()
     ]
     ranks = dict(zip(rivals, ranks_on(items), strict=False)) if len(rivals) > 1 else {}
-    most = max((cells[n].accuracy or 0 for n in ranks), default=0)
-    best = {n for n in ranks if (cells[n].accuracy or 0) > most - 1e-9}
+    most = max((cells[n].figure or 0 for n in ranks), default=0)
+    best = {n for n in ranks if (cells[n].figure or 0) > most - 1e-9}
     return {n: _Score(cell, n in best, n in ranks.keys() - best and ranks[n][0] == 1) for n, cell in cells.items()}
 
 
@@ -144,7 +141,10 @@ def _notes(boards: Sequence[Board], blocks: Sequence[tuple[Board, _Block]]) -> I
     for board in boards:
         for entry in board.entries:
             if (run := entry.run) and not (run.complete and run.is_rankable):
-                why = run.unranked or ("It lost too many requests to limits." if run.complete else "It is incomplete.")
+                why = run.unranked or (
+                    "It lost too many requests to limits." if run.lost_too_many else "It has no figure."
+                )
+                why = why if run.complete else "It is incomplete."
                 yield f"Left out: {entry.label} on {run.task}. {why}"
             elif run:
                 yield from (f"{entry.label} on {run.task}: {warning}" for warning in run_warnings(run))

@@ -43,6 +43,8 @@ def _as_asked(record: Record) -> ItemText:
 
 def main_choice(item: ItemScore) -> str:
     """The name of the option chosen most often, or of each that ties for it."""
+    if item.rate is not None:
+        return f"{item.rate:.0%}, people {item.human:.0%}"
     if not item.credits:
         return "not graded"
     shares = {**item.chosen, "no answer": 1 - sum(item.chosen.values())}

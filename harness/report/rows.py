@@ -38,7 +38,7 @@ class Rows:
         return chosen
 
 
-_NOT_ASKED = ("baseline", "people")
+_NOT_ASKED = ("baseline", "people", "published")
 
 
 def _fits(wanted: str, model: str) -> bool:

@@ -19,7 +19,11 @@ Scores = Mapping[tuple[object, ...], float]  # by the values of the factors
 def spread_tables(runs: Sequence[Run], rows: Rows | None = None, *, only_between_runs: bool = False) -> list[Table]:
     """A task's own templates count as prompts. `only_between_runs` leaves out tasks where nothing else varies."""
     rows = rows or Rows()
-    runs = [run for run in runs if run.complete and run.is_rankable and run.scoring not in ("baseline", "people")]
+    runs = [
+        run
+        for run in runs
+        if run.complete and run.is_rankable and run.scoring not in ("baseline", "people", "published")
+    ]
     tasks: defaultdict[str, defaultdict[str, dict[tuple[object, ...], float]]] = defaultdict(lambda: defaultdict(dict))
     conditions = defaultdict(set)
     for run in sorted(runs, key=lambda run: (run.task, rows.place(run.model) or 0)):
@@ -27,10 +31,11 @@ def spread_tables(runs: Sequence[Run], rows: Rows | None = None, *, only_between
         how = [run.scoring, *unusual(run, without=(*FACTORS, "protocol", "hide")), *apart(run, beside)]
         # A seed draws the sample too, and whole clusters make its size vary.
         title = title_of(run, with_size=False)
+        title += " (100 r)" * bool(run.graded)
         name, values = f"{rows.name(run.model)} ({', '.join(how)})", [asked(run)[factor] for factor in FACTORS]
         conditions[title, name].add(tuple(values))
         for template, cell in (run.templates or {"": run.overall}).items():
-            tasks[title][name][(template or values[0], *values[1:])] = cell.accuracy or 0.0
+            tasks[title][name][(template or values[0], *values[1:])] = cell.figure or 0.0
     varied = {title for (title, _), own in conditions.items() if len(own) > 1 or not only_between_runs}
     return [
         _table(title, several)

@@ -7,7 +7,7 @@ from typing import Any
 from harness.core.fingerprints import groups_fingerprint, items_fingerprint, requests_fingerprint
 from harness.core.hashing import short_digest
 from harness.core.requests import Job
-from harness.core.results import PEOPLE, Run
+from harness.core.results import PEOPLE, PUBLISHED, Run
 from harness.core.settings import ASKING, SETTINGS
 
 # A folder is named by a digest of the stored settings. Others than these are left out at their default, so that a
@@ -15,7 +15,7 @@ from harness.core.settings import ASKING, SETTINGS
 _ALWAYS_STORED = ("protocol", "shots", "orders", "prompt", "seed")
 _LONGEST_LABEL = 36
 STEP = re.compile(r"(?:step|checkpoint|ckpt|iter)s?[-_ ]?(\d{1,12})", re.IGNORECASE)
-_NO_MODELS = {"baseline", PEOPLE}
+_NO_MODELS = {"baseline", PEOPLE, PUBLISHED}
 _USUAL_TOKEN_LIMITS = {"local": (256, 1024, 8192), "hosted": (1, 4096)}
 
 
@@ -63,6 +63,7 @@ def unusual(run: Run, *, without: Collection[str] = ()) -> list[str]:
 def unlike_settings(first: Run, second: Run) -> list[str]:
     ours, theirs = asked(first), asked(second)
     unlike = [name.replace("_", " ") for name in ours if ours[name] != theirs[name]]
+    unlike += ["the way of asking"] * ((first.scoring == PUBLISHED) != (second.scoring == PUBLISHED))
     return [*unlike, "wording"] if wording(first, [second]) else unlike
 
 
@@ -111,7 +112,7 @@ def describe(run: Run, beside: Sequence[Run] = ()) -> str:
     chat, data = run.backend.get("chat_template"), run.settings.get("data")
     parts = [
         run.scoring,
-        None if run.scoring == PEOPLE else label(run, "shots"),
+        None if run.scoring in (PEOPLE, PUBLISHED) else label(run, "shots"),
         chat and "chat template",
         *unusual(run, without=["shots"]),
     ]

@@ -9,10 +9,10 @@ from math import fsum, isclose
 from pathlib import Path
 
 from harness.core.errors import InputError, unknown
-from harness.core.results import PEOPLE, Run
+from harness.core.results import Run
 from harness.data import BUNDLED
 from harness.data.published import published_figures
-from harness.runs.people import public_people
+from harness.runs.public import public_runs
 from harness.runs.store import RUN_FILE, as_scored, load_run
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def open_runs(path: Path) -> list[Run]:
 def _checked(run: Run) -> Run:
     """Its headline must agree with its own items, as ranks rest on the one and tables on the other."""
     scores = [item.score for item in run.scores if not item.control]
-    is_scored = run.accuracy is not None or not run.unranked
+    is_scored = run.accuracy is not None or not (run.unranked or run.graded)
     if (
         not all(isinstance(run.settings.get(name), str) for name in ("items", "protocol"))
         or not isinstance(run.settings.get("shots"), int)
@@ -70,7 +70,7 @@ def _checked(run: Run) -> Run:
 
 
 def collect(folder: Path) -> Collection:
-    """Every readable run under the folder, with the bundled baselines and the people who answered the same items."""
+    """Every readable run under the folder, with the bundled baselines and the public answers on the same items."""
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Name the folder of runs that `harness eval` wrote (--output).")
     runs: list[Run] = []
@@ -98,7 +98,7 @@ def collect(folder: Path) -> Collection:
         raise InputError(
             f"There are no readable runs in {folder}. Make one with `harness eval`, or name another folder."
         )
-    return Collection([*runs, *bundled_baselines(runs), *public_people(runs, download=False)], skipped)
+    return Collection([*runs, *bundled_baselines(runs), *public_runs(runs, download=False)], skipped)
 
 
 def bundled_baselines(runs: Sequence[Run]) -> Iterator[Run]:
@@ -139,8 +139,8 @@ def find_runs(names: Sequence[str], folder: Path, task: str | None) -> list[list
             )
         known = list(collect(folder).runs) if folder.is_dir() else []
         known += bundled_baselines([*known, *named])
-        if PEOPLE in names:
-            known += public_people([*known, *named], download=True)
+        if any(name not in direct and not _models_called(name, known) for name in names):
+            known += public_runs([*known, *named], download=True)
     return [of_tasks(direct[name] if name in direct else _of_model(name, known), task) for name in names]
 
 
@@ -166,10 +166,14 @@ def ambiguous(runs: Sequence[Run]) -> InputError:
     return InputError(f"Several runs fit. To choose, {narrow}name the folder:{folders}")
 
 
-def _of_model(name: str, runs: Sequence[Run]) -> list[Run]:
+def _models_called(name: str, runs: Sequence[Run]) -> list[str]:
     """By the whole name, or by its end: gpt2 finds openai-community/gpt2."""
-    models = sorted({run.model for run in runs})
-    ending = [m for m in models if f"/{m}".casefold().endswith((f"/{name}".casefold(), f":{name}".casefold()))]
+    endings = f"/{name}".casefold(), f":{name}".casefold()
+    return sorted({run.model for run in runs if f"/{run.model}".casefold().endswith(endings)})
+
+
+def _of_model(name: str, runs: Sequence[Run]) -> list[Run]:
+    models, ending = sorted({run.model for run in runs}), _models_called(name, runs)
     if name in models or len(ending) == 1:
         return [run for run in runs if run.model == (name if name in models else ending[0])]
     if ending:

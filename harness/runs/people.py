@@ -1,9 +1,7 @@
-"""People's answers as a run: those of a survey, and those that come with a task's public data."""
+"""People's answers as a run: those of a survey, or those that come with a task's data."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, get_args
@@ -12,17 +10,11 @@ from harness.core.fingerprints import items_fingerprint
 from harness.core.replies import Status
 from harness.core.requests import Job
 from harness.core.results import PEOPLE, Estimate, ItemScore, Run
-from harness.core.settings import Settings
 from harness.core.version import VERSION
-from harness.data.downloads import DataUnavailable, from_the_cache_only
-from harness.data.plugins import all_tasks
-from harness.prompts.planning import load_benchmark, plan
 from harness.runs.asking import stored_settings
 from harness.scoring.chance import Chance
 from harness.scoring.people import agreement_table, peoples_score, widened
 from harness.scoring.summary import estimator, figures
-
-log = logging.getLogger(__name__)
 
 
 def peoples_run(job: Job, answers: Mapping[str, Mapping[str, int]], source: Mapping[str, Any], folder: str) -> Run:
@@ -73,22 +65,3 @@ def peoples_run(job: Job, answers: Mapping[str, Mapping[str, int]], source: Mapp
         versions={"harness": VERSION},
         analyses=[agreement_table(items)],
     )
-
-
-def public_people(runs: Sequence[Run], *, download: bool) -> Iterator[Run]:
-    """For each task and protocol among the runs, unless people stand there already. The answers are their authors'."""
-    wanted = {(run.task, run.settings["protocol"]) for run in runs if download or not run.settings.get("limit")}
-    wanted -= {(run.task, run.settings["protocol"]) for run in runs if run.scoring == PEOPLE}
-    for name, protocol in sorted(wanted):
-        if not ((task := all_tasks().get(name)) and task.has_answers):
-            continue
-        settings = Settings(protocol=protocol)
-        try:
-            with nullcontext() if download else from_the_cache_only():
-                job = plan(task, load_benchmark(task, settings), settings, "logits")
-        except DataUnavailable:
-            if download:
-                raise
-            continue
-        answers = {item.id: item.answers for item in job.items}
-        yield peoples_run(job, answers, {"answers": task.citation}, f"{name}/people-{protocol} (from the task's data)")

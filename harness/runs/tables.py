@@ -1,5 +1,6 @@
 """The tables of one run."""
 
+from collections.abc import Sequence
 from statistics import fmean, pstdev
 
 from harness.core.results import Cell, ColumnKind, Estimate, Run, Table
@@ -28,7 +29,7 @@ def item_table(run: Run) -> Table:
     names = list(dict.fromkeys(name for item in run.scores for name in (*item.probabilities, *item.chosen)))
     columns: dict[str, ColumnKind] = {"id": "text", "cluster": "text", "control": "count", "gold": "text"}
     columns |= {"score": "percent", "all_correct": "count", "human": "percent"}
-    columns |= dict.fromkeys(run.others, "percent")
+    columns |= dict.fromkeys([*run.others, *["rate"] * bool(run.graded)], "percent")
     columns |= {f"group:{group}" if group in columns else group: "text" for group in run.groups}
     columns |= {f"{prefix}:{name}": "percent" for prefix in ("chosen", "p") for name in names}
     rows: list[list[Cell]] = [
@@ -42,6 +43,7 @@ def item_table(run: Run) -> Table:
                 item.human,
             ),
             *(item.others[rule] for rule in run.others),
+            *[item.rate] * bool(run.graded),
             *("; ".join(item.groups.get(group, ())) for group in run.groups),
             *(item.chosen.get(name, 0.0) for name in names),
             *(item.probabilities.get(name) for name in names),
@@ -58,6 +60,9 @@ def template_sd(run: Run) -> float | None:
 def _accuracy(run: Run) -> Table:
     cells: list[tuple[str, str, Estimate]] = [("overall", "", run.overall)]
     cells += [(group, value, cell) for group, values in run.groups.items() for value, cell in values.items()]
+    title = f"{'' if run.complete else 'INCOMPLETE '}{run.task}: {run.model} ({describe(run)})"
+    if run.graded:
+        return _rates(run, title, cells)
     columns: dict[str, ColumnKind] = {"group": "text", "value": "text", **_ESTIMATE, "chance": "percent"}
     rows: list[list[Cell]] = [[group, value, c.n, c.accuracy, c.ci, c.chance] for group, value, c in cells]
     for name, figures in (("balanced", [c.balanced for *_, c in cells]), ("people", [c.human for *_, c in cells])):
@@ -76,8 +81,19 @@ def _accuracy(run: Run) -> Table:
             f"The labels hold only {run.label_mass:.1%} of the model's probability: left free, it would write "
             "something else. Compare with --shots or another --scoring."
         )
-    title = f"{'' if run.complete else 'INCOMPLETE '}{run.task}: {run.model} ({describe(run)})"
     return Table("accuracy", title, columns, rows, [*run.findings, *run_warnings(run), *notes, *run.notes])
+
+
+def _rates(run: Run, title: str, cells: Sequence[tuple[str, str, Estimate]]) -> Table:
+    rows: list[list[Cell]] = [
+        [group, value, cell.n, own.correlation, cell.ci, own.ceiling, own.gap, own.gap_ci]
+        for group, value, cell in cells
+        if (own := cell.graded)
+    ]
+    columns: dict[str, ColumnKind] = {"group": "text", "value": "text", "n": "count", "correlation": "number"}
+    columns |= {"95% CI": "range", "ceiling": "number", "gap": "percent", "gap CI": "interval"}
+    key = "Gap: the model's mean rate less people's. Ceiling: the most that people's own agreement allows, if known."
+    return Table("correlation", title, columns, rows, [*run.findings, *run_warnings(run), key, *run.notes])
 
 
 def run_warnings(run: Run) -> list[str]:
@@ -95,7 +111,8 @@ def run_warnings(run: Run) -> list[str]:
     cures = {"truncated": " Raise --max-tokens.", "too_long": " The prompt exceeds the context."}
     for status, count in run.counts.items():
         if count and status != "failed":
-            wrong = "" if run.left_out and status in ("refused", "too_long") else " and count as wrong"
+            is_left_out = run.graded or (run.left_out and status in ("refused", "too_long"))
+            wrong = "" if is_left_out else " and count as wrong"
             warnings.append(
                 f"{count} of {run.requests} requests ({count / run.requests:.1%}) were {status.replace('_', ' ')}"
                 f'{wrong}.{cures.get(status, "")} See "status":"{status}" in the run\'s {RECORDS_FILE}.'

@@ -5,7 +5,7 @@ from math import hypot
 from statistics import NormalDist, fmean
 
 from harness.core.items import MAXIMS, Item
-from harness.core.results import ItemScore, Run
+from harness.core.results import Interval, ItemScore, Likeness, Run
 from harness.stats.intervals import Z, mean_interval
 from harness.stats.paired import ALPHA, paired_difference
 
@@ -16,8 +16,12 @@ _FICKLE = 0.25  # the share of items with one choice in every order
 
 def findings(run: Run, items: Sequence[Item], shortcuts: Sequence[Run]) -> list[str]:
     scores = [item for item in run.scores if not item.control]
+    if run.complete and run.graded and run.graded.correlation is None:
+        return ["There is no correlation: the model gives every item the same rate, or there are under ten items."]
     if not (run.complete and run.is_rankable and len({item.unit for item in scores}) > 1):
         return []
+    if run.graded:
+        return _on_rates(run.graded, run.ci)
     lead = _sign([item.score for item in scores], [item.chance for item in scores], scores)
     verb = {1: "beats", 0: "cannot be told from", -1: "is below"}[lead]
     sentence = f"At {run.accuracy:.1%}, this run {verb} chance ({run.chance:.1%})"
@@ -35,6 +39,18 @@ def findings(run: Run, items: Sequence[Item], shortcuts: Sequence[Run]) -> list[
     if lead <= 0 and (habit := _habit(run)):
         return [*said, habit]
     return [*said, *_weakest_maxim(scores), *_literal_reading(scores, items)]
+
+
+def _on_rates(graded: Likeness, ci: Interval | None) -> list[str]:
+    def side(interval: Interval) -> int:
+        return (interval[0] > 0) - (interval[1] < 0)
+
+    order = {1: "rise and fall with", 0: "show no clear relation to", -1: "run against"}[side(ci or (-1, 1))]
+    level = {1: "higher than", 0: "not clearly apart from", -1: "lower than"}[side(graded.gap_ci)]
+    return [
+        f"Its rates {order} people's (r = {graded.correlation:.2f}).",
+        f"On average they are {level} people's ({100 * graded.gap:+.0f} points).",
+    ]
 
 
 def _sign(first: Sequence[float], second: Sequence[float], scores: Sequence[ItemScore]) -> int:

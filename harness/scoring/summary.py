@@ -10,14 +10,15 @@ from functools import partial
 from itertools import groupby
 from math import exp, fsum
 from pathlib import Path
+from statistics import pvariance
 from typing import Any, get_args
 
 from harness.core.fingerprints import case_fingerprint, item_fingerprint, items_fingerprint
 from harness.core.items import Item, Role
 from harness.core.records import Record
 from harness.core.replies import Status, Usage, added
-from harness.core.requests import Job, Likelihoods, Request
-from harness.core.results import Estimate, ItemScore, Run
+from harness.core.requests import Job, Likelihoods, Request, Writing
+from harness.core.results import MOST_LOST, Estimate, ItemScore, Run
 from harness.core.version import VERSION
 from harness.data.published import people
 from harness.scoring.chance import Chance, balanced_accuracy, offered_by_all
@@ -25,6 +26,7 @@ from harness.scoring.groups import grouped, groups_of
 from harness.scoring.marking import best_shares, pmi
 from harness.scoring.pairs import context_effect
 from harness.scoring.probabilities import calibration_table, likeness_table
+from harness.scoring.rates import likeness
 from harness.stats.intervals import mean_interval
 
 Asked = tuple[Request, Record]
@@ -41,6 +43,8 @@ def estimate(
     scores: Sequence[ItemScore], chance: Chance, class_of: Mapping[str, str], published_human: float | None = None
 ) -> Estimate:
     """`class_of` has each item's class, if the task has classes."""
+    if scores and scores[0].rate is not None:
+        return likeness(scores)
     if not scores or not scores[0].credits:
         return Estimate(len(scores), None, None)
     accuracy, ci = mean_interval([item.score for item in scores], [item.unit for item in scores])
@@ -111,6 +115,8 @@ def label_probabilities(record: Record) -> list[float]:
 def score_item(item: Item, asked: Sequence[Asked], chance: float) -> ItemScore:
     if not asked[0][0].labels:
         return replace(blank_score(item), explanation=case_fingerprint(case) if (case := asked[0][1].case) else None)
+    if item.is_graded:
+        return _rated(item, asked)
     names = [option.name for option in item.options]
     chosen, probabilities = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0)
     with_probabilities = 0
@@ -131,6 +137,17 @@ def score_item(item: Item, asked: Sequence[Asked], chance: float) -> ItemScore:
         chosen={name: share / len(asked) for name, share in chosen.items() if share},
         probabilities={n: round(p / with_probabilities, 6) for n, p in probabilities.items() if with_probabilities},
     )
+
+
+def _rated(item: Item, asked: Sequence[Asked]) -> ItemScore:
+    """The expected value of the model's answer, by its probabilities or else by what it wrote."""
+    rates = [
+        fsum(share * (item.options[index].value or 0.0) for index, share in zip(request.order, shares, strict=True))
+        for request, record in asked
+        if any(shares := label_probabilities(record) or record.shares)
+    ]
+    noise = pvariance(item.ratings) / (len(item.ratings) - 1) if len(item.ratings) > 1 else None
+    return replace(blank_score(item), gold="", rate=mean(rates), noise=noise)
 
 
 def _by_other_rules(item: Item, records: Sequence[Record]) -> dict[str, float]:
@@ -155,6 +172,8 @@ def summarise(
     by_item = [list(pairs) for _, pairs in groupby(zip(job.requests, records, strict=True), lambda p: p[0].item.id)]
     # Scoring an item on some of its rotations would bring position bias back in.
     answered = [asked for asked in by_item if not any(r.status == "failed" or r.is_rejection for _, r in asked)]
+    if is_graded := job.items[0].is_graded:  # no answer cannot count as wrong, so it is left out
+        answered = [asked for asked in answered if any(record.status == "ok" for _, record in asked)]
     items, chance = [asked[0][0].item for asked in answered], Chance.of(job)
     constant = chance.best([item.id for item in items if not item.control])
     scores = [
@@ -162,7 +181,7 @@ def summarise(
     ]
     estimated, explains = estimator(chance, items, job.benchmark.items), job.task.explain
     headline = [(s, asked) for s, asked in zip(scores, answered, strict=True) if not (s.control or explains)]
-    repeated = [(score, asked) for score, asked in headline if len(asked) > 1]
+    repeated = [(score, asked) for score, asked in headline if len(asked) > 1 and not is_graded]
     pairs = [pair for _, asked in headline for pair in asked]
 
     continues = isinstance(job.wants, Likelihoods)
@@ -171,7 +190,7 @@ def summarise(
     answers = {
         item.id: Counter(item.options[at].name for at in item.answers.values()) for item in items if item.answers
     }
-    is_model = identity.get("scoring") != "baseline"
+    is_model = identity.get("scoring") != "baseline" and not is_graded
     general = [by_context, *([likeness_table(scores, answers), calibration_table(graded)] if is_model else ())]
 
     published = people(job.task.name)
@@ -181,6 +200,11 @@ def summarise(
     if explains and (cut := sum(record.cut_off and record.status == "ok" for record in records)):
         notes.append(f"{cut} explanations reached the token limit, and are graded as far as they got.")
     statuses = Counter(record.status for record in records)
+    unranked = NOT_GRADED if explains else None
+    if is_graded and statuses["unparsed"] + statuses["refused"] > MOST_LOST * len(records):
+        unranked = f"Over {MOST_LOST:.0%} of the replies gave no answer, so the rates rest on the others alone."
+    if is_graded and isinstance(job.wants, Writing) and job.settings.samples == 1:
+        notes.append("Each rate rests on single written replies, which lowers the correlation. Add --samples 20.")
     bought = {r.key: r for r in records if r.usage or r.earlier_usage or r.cost is not None}.values()
     costs = [record.cost for record in bought if record.cost is not None]
     usage = added(*(record.all_usage for record in bought))
@@ -192,9 +216,9 @@ def summarise(
         scoring=identity.get("scoring", job.wants.scoring),
         run_dir=str(folder),
         complete=complete,
-        unranked=NOT_GRADED if explains else None,
+        unranked=unranked,
         **figures(job.task.name, scores, estimated),
-        templates=_by_template(headline, estimated),
+        templates={} if is_graded else _by_template(headline, estimated),
         roles=role_shares([asked for _, asked in headline]),
         labels={} if continues and not offered_by_all(job.items) else _labels(pairs),  # or they quote the benchmark
         all_correct=mean(score.all_correct for score, _ in repeated),

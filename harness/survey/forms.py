@@ -31,6 +31,8 @@ class Survey:
         if task.explain:
             raise InputError(f"{task.name} has no options to choose from. People grade it with `harness rate`.")
         job = plan(task, load_benchmark(task, settings), replace(settings, orders=1), "logits")
+        if job.items[0].is_graded:
+            raise InputError(f"{task.name} is scored against people's rates already, and has no right answers.")
         if len(job.items) > MAX_ITEMS:
             raise InputError(f"A survey may have {MAX_ITEMS:,} items, not {len(job.items):,}. Set --limit.")
         return cls(replace(job, settings=settings))

@@ -9,7 +9,8 @@ from typing import Literal
 from harness import column_key, unknown
 
 TEXTS = ("context", "utterance", "question")
-ANSWERS = ("correct", "literal", "options", "answer", "implicature")
+ANSWERS = ("correct", "literal", "options", "answer", "implicature", "rating")
+_OTHER_ANSWERS = ("correct", "options", "answer", "implicature")
 FIELDS = (*TEXTS, *ANSWERS, "id", "speaker", "maxim", "explanation", "cluster", "pair")
 DISTRACTOR = re.compile(r"distract[oe]r\d*")
 ABSENT = "none"  # as in --columns context=none
@@ -29,7 +30,8 @@ _OPTION_STEMS = {"", "option", "opt", "choice", "answer", "reading", "ending", "
 
 # readings: a column for the right option and one for each other. keyed: options, and a key to them.
 # classes: every item has the same options. reference: only a right reading, to judge explanations by.
-Kind = Literal["readings", "keyed", "classes", "reference"]
+# graded: people's rate or rating, and no right answer.
+Kind = Literal["readings", "keyed", "classes", "reference", "graded"]
 
 
 def check_names(mapping: Mapping[str, str]) -> None:
@@ -74,11 +76,11 @@ class Layout:
     @property
     def lacking(self) -> list[str]:
         has_scores = "options" in self.columns and self._keys[self.columns["options"][0]] == "targetscores"
-        has_answer = has_scores or {"correct", "answer", "implicature"} & self.columns.keys()
+        has_answer = has_scores or {"correct", "answer", "implicature", "rating"} & self.columns.keys()
         return [
             *map(repr, self.not_found),
             *(() if self.columns.keys() & {*TEXTS} else ["the text (context or utterance)"]),
-            *(() if has_answer else ["the answer (correct, answer or implicature)"]),
+            *(() if has_answer else ["the answer (correct, answer, implicature or rating)"]),
         ]
 
     @property
@@ -126,6 +128,8 @@ class Layout:
 
     def _settle_answers(self, explain: bool) -> Kind:
         columns, mapping = self.columns, self.mapping
+        if "rating" in columns and not explain and ("rating" in mapping or columns.keys().isdisjoint(_OTHER_ANSWERS)):
+            return self._keep("graded", "rating")
         has_wrong_readings = any(field != "correct" for field in self.readings)
         if "options" not in mapping and "implicature" not in mapping and has_wrong_readings:
             if "correct" in columns and "answer" not in mapping:
@@ -174,10 +178,10 @@ class Layout:
         self._take("utterance", *_OTHER_NAMES["utterance"].split(), *["answer"] * (self.kind == "classes"))
         if "question" not in columns or "question" in self.mapping or "utterance" not in columns:
             return
-        is_needed = self.kind != "keyed" and "context" not in columns
+        is_needed = self.kind not in ("keyed", "graded") and "context" not in columns
         if is_needed or columns["question"] < columns["utterance"]:  # the question that the utterance replies to
             asked = columns.pop("question")
             if "context" not in self.mapping and "context" not in self._keys:
                 columns["context"] = [*columns.get("context", ()), *asked]
-        elif self.kind != "keyed":
+        elif self.kind not in ("keyed", "graded"):
             del columns["question"]

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from statistics import fmean
 
 from harness import (
     MAXIMS,
@@ -34,6 +35,7 @@ from .keys import Key
 from .labels import YES_NO, Classes
 from .misreadings import check_gold_varies, check_no_text_is_left_out, check_readings
 from .problems import BadCell, Misread, listed, numbers
+from .ratings import Scale
 from .words import Words
 
 log = logging.getLogger("harness.tasks")
@@ -52,6 +54,7 @@ class _Row:
     context: str = ""
     speaker: str = ""
     utterance: str = ""
+    ratings: Sequence[float] = ()
     choices: Choices = field(default=Choices(()))
     options: Sequence[Option] = ()  # the right one first, so that an item is the same in every layout
     in_file_order: Sequence[Option] = ()
@@ -79,7 +82,7 @@ class Reader:
         layout = self.layout
         if layout.clash:
             raise InputError(f"{self.sheet.name}: {layout.clash}")
-        if self.settings.labels and layout.kind not in ("keyed", "classes"):
+        if self.settings.labels and layout.kind not in ("keyed", "classes", "graded"):
             raise InputError(f"--labels is for a column of codes, and {layout.name('correct')!r} is taken as readings.")
         check_no_text_is_left_out(self.sheet, layout, self.unused)
         self._each(self._read_texts)
@@ -89,7 +92,7 @@ class Reader:
         items = self._items(Words(book))
         self._account_for_rows(items)
         keys = {row.fields.get("answer") for row in self.rows}
-        if items[0].options[0].kind or (layout.kind == "keyed" and len(keys) == 1):
+        if (items[0].options[0].kind and not items[0].is_graded) or (layout.kind == "keyed" and len(keys) == 1):
             check_gold_varies(items)
         columns = {name: layout.name(name) for name in sorted(layout.columns, key=layout.columns.__getitem__)}
         if self.unused:
@@ -141,6 +144,14 @@ class Reader:
     def _read_options(self, book: Phrasebook) -> None:
         if self.layout.kind == "keyed":
             self._read_keyed(book)
+        elif self.layout.kind == "graded":
+            cells = [row.fields["rating"] for row in self.rows]
+            scale = Scale(self.layout.name("rating"), cells, self.settings.labels, book)
+
+            def rate(row: _Row) -> None:
+                row.ratings, row.options = scale.read(row.fields["rating"])
+
+            self._each(rate)
         elif self.layout.kind == "classes":
             self._read_classes(book, "implicature" if "implicature" in self.layout.columns else "answer")
         else:
@@ -246,6 +257,8 @@ class Reader:
                     speaker=row.speaker,
                     groups=groups,
                     cluster=short_digest(str(cluster)) if cluster else None,
+                    human=fmean(row.ratings) if row.ratings else None,
+                    ratings=row.ratings,
                     pair=pair,
                     order_seed=pair,
                     explanation=fields.get("explanation", ""),
@@ -262,7 +275,7 @@ class Reader:
         groups = flouted_maxims(dict(zip(self.sheet.header, row.cells, strict=True))) if self.has_submaxims else {}
         if "maxim" in row.fields:
             groups["maxim"] = words.maxims(row.fields["maxim"])
-        if row.options[0].kind:
+        if row.options[0].kind and not row.ratings:
             groups["label"] = [option.kind for option in row.options if option.role == "correct"]
         return {name: [str(row.cells[index]) or "(empty)"] for name, index in self.group_columns.items()} | groups
 
@@ -289,10 +302,10 @@ class Reader:
         columns = self.layout.columns
         if self.explain:
             return "explain"
-        if "question" in columns:
+        if "question" in columns or (item.is_graded and len(item.options) > 2):
             return "question"
         if "utterance" not in columns:
             ask = sum(row.context.endswith(("?", "？", ":", "：")) for row in self.rows)
             return "question" if ask > len(self.rows) / 2 else "passage"
-        is_yes_no = tuple(option.kind for option in item.options) == YES_NO
+        is_yes_no = item.is_graded or tuple(option.kind for option in item.options) == YES_NO
         return "yes-no" if is_yes_no and "context" in columns else "choice"
