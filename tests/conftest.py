@@ -129,12 +129,12 @@ def server(monkeypatch):
 
 @pytest.fixture
 def command(server):
-    return ["eval", "--task", "flip", "--model", "openai:m", "--base-url", server.url, "--format", "json"]
+    return ["eval", "--task", "flip", "--model", "openai:m", "--base-url", server.url]
 
 
 @pytest.fixture
 def ask(cli, command):
-    return lambda *options: json.loads(cli.ok(*command, *options))
+    return lambda *options: json.loads(cli.ok(*command, "--format", "json", *options))
 
 
 @pytest.fixture(scope="session")

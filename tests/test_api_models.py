@@ -53,7 +53,7 @@ def test_faults_in_30_percent_of_requests_do_not_change_the_scores(cli, command,
         lambda: Response({"choices": []}),
     ]
     server.script = lambda request: rng.choice(faults)() if rng.random() < 0.3 else steady(request)
-    outcome = cli(*command, "--timeout", 0.3)
+    outcome = cli(*command, "--format", "json", "--timeout", 0.3)
     release.set()
     assert records_of(json.loads(outcome.out)) == records_of(clean)
     assert "retries" in outcome.err
@@ -83,7 +83,7 @@ def test_after_a_stop_only_the_unanswered_is_asked(command, ask, server, stop):
 
 def test_a_failed_request_is_never_scored_and_is_asked_again(cli, command, ask, server):
     server.script = lambda r: error(500, "oops") if prompt_of(r) == prompt_of(server.requests[0]) else steady(r)
-    outcome = cli(*command, "--limit", 4, "--retries", 2)
+    outcome = cli(*command, "--format", "json", "--limit", 4, "--retries", 2)
     partial = json.loads(outcome.out)
     assert (outcome.status, partial["complete"], partial["n"], partial["counts"]["failed"]) == (1, False, 3, 1)
     assert "oops" in outcome.err
@@ -171,7 +171,7 @@ def test_what_the_model_itself_did_under_the_users_limit_is_kept(ask, server, re
 
 def test_a_changed_reader_rescores_stored_replies(cli, command, ask, server, monkeypatch):
     server.script = lambda _: completion("the second one")
-    table = cli.ok(*command, "--limit", 2, "--format", "table")
+    table = cli.ok(*command, "--limit", 2)
     assert "8 of 8 requests (100.0%) were unparsed" in table
     assert "8 of 8 requests (100.0%) needed a follow-up" in table
     assert "records.jsonl" in table
@@ -242,7 +242,7 @@ def test_secrets_are_never_written(cli, command, server, monkeypatch):
     url = server.url.replace("//", "//someone:pass%2Fword@") + "?key=query-secret"
     echoes = iter([error(400, f"{KEY} pass/word query-secret"), error(500, KEY), completion(f"A {KEY}")])
     server.script = lambda request: next(echoes, None) or steady(request)
-    outcome = cli(*command, "--limit", 1, "--base-url", url, "--api-key-env", "MINE")
+    outcome = cli(*command[:-1], url, "--limit", 1, "--api-key-env", "MINE")
     written = outcome.out + outcome.err + everything_written()
     assert "[redacted]" in written
     assert not any(secret in written for secret in (KEY, "someone", "pass/word", "pass%2Fword", "query-secret"))
@@ -250,13 +250,16 @@ def test_secrets_are_never_written(cli, command, server, monkeypatch):
     assert KEY not in cli.error(*command, "--api-key-env", KEY)
 
 
-def test_each_endpoint_and_model_has_its_own_answers(ask, server):
-    ask("--limit", 1)
-    ask("--limit", 1, "--base-url", server.url + "/", "--concurrency", 2)
+def test_each_endpoint_and_model_has_its_own_answers(cli, server):
+    def ask(ending, *options):
+        cli.eval("flip", "openai:m", "--limit", 1, "--base-url", server.url + ending, *options)
+
+    ask("")
+    ask("/", "--concurrency", 2)
     assert len(server.requests) == 4
-    for change in (["--base-url", server.url + "2"], ["--temperature", 1], ["--temperature", 1, "--seed", 1]):
+    for change in (["2"], ["", "--temperature", 1], ["", "--temperature", 1, "--seed", 1]):
         server.requests.clear()
-        ask("--limit", 1, *change)
+        ask(*change)
         assert len(server.requests) == 4
 
 
@@ -304,9 +307,10 @@ def test_a_secret_stays_out_however_the_server_escapes_it(cli, command, server, 
 
 
 def test_requests_that_share_a_prefix_go_out_together(cli, server, public_data):
-    server.script = lambda _: completion("yes")
+    server.script = lambda request: completion("yes", tokens=(len(str(request["messages"])) // 4, 1))
     cli.eval("george-mamidi", "openai:m", "--base-url", server.url, "--limit", 6, "--shots", 1, "--concurrency", 1)
-    prompts = list(map(prompt_of, server.requests))
+    chats = [request["messages"] for request in server.requests]
+    prompts = [[turn["content"] for turn in chat] for chat in chats if len(chat) > 1]  # the rest check for cropping
     assert len(prompts) == 36
     assert prompts == sorted(prompts)
 
@@ -348,7 +352,7 @@ def test_samples_are_averaged_and_more_of_them_build_on_fewer(cli, command, ask,
     summary = ask("--limit", 1, "--samples", 2, "--concurrency", 1)
     assert (summary["requests"], summary["labels"]["A"], summary["accuracy"]) == (8, 0.5, 0.25)
     assert {request["temperature"] for request in server.requests} == {1}
-    assert "6 samples" in cli.ok(*command, "--limit", 1, "--samples", 6, "--format", "table")
+    assert "6 samples" in cli.ok(*command, "--limit", 1, "--samples", 6)
     assert len(server.requests) == 24
     assert "every sample would be the same" in cli.error(*command, "--samples", 2, "--temperature", 0)
 

@@ -229,7 +229,9 @@ def test_mapped_columns_and_extra_groups(cli, tiny):
     assert "'=1+1" in Path(summary["run_dir"], "accuracy.csv").read_text(encoding="utf-8")
     table = cli.ok("eval", "--task", "custom", "--model", tiny, *options).split("\n\n")[0].splitlines()
     assert "\x1b" not in "".join(table)
-    assert len({len(line.encode("gb18030")) for line in table[3:-2]}) == 1  # a wide character is two bytes here
+    rows = [line for line in table if line.startswith("来源")]
+    assert len(rows) == 2
+    assert len({len(line.encode("gb18030")) for line in rows}) == 1  # a wide character is two bytes here
 
 
 def test_editing_a_file_asks_only_the_changed_rows(cli, server):

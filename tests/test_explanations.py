@@ -91,7 +91,8 @@ def test_only_the_right_reading_scores_and_one_exam_serves_every_run(cli, server
     assert json.loads(cli.ok("compare", "wise", "stock", "--format", "json"))["difference"] == 1
     cli.ok("report", "--items")
     asked = len(server.requests)
-    assert "asserted literal" in cli.ok(*command, "--judge", "openai:judge")
+    alone = ("eval", "--task", "flip-explain", "--model", "openai:literal", "--base-url", server.url)
+    assert "asserted literal" in cli.ok(*alone, "--limit", 12, "--judge", "openai:judge")
     assert len(server.requests) == asked
 
 

@@ -90,7 +90,7 @@ def test_ranks_show_ties(cli, make):
     for model in ("m-50", "m-90", "m-48", "m-10"):
         make(model)
     assert ranks(cli) == {"flip": [("m-90", [1, 1]), ("m-50", [2, 3]), ("m-48", [2, 3]), ("m-10", [4, 4])]}
-    assert re.search(r"2–3 +m-48 +50.0 +[\d.]+ to [\d.]+ +96 +logits +0", cli.ok("leaderboard"))
+    assert re.search(r"2–3 +m-48 +50.0 +[\d.]+ to [\d.]+ +[\d.]+ +96 +logits +0", cli.ok("leaderboard"))
 
 
 def test_unlike_runs_are_not_ranked_together(cli, make):
@@ -162,7 +162,7 @@ def test_the_view_across_tasks_and_the_csv_hold_the_stored_figures(cli, make):
     [
         lambda text: text[:500],
         lambda text: "[]",
-        lambda text: text.replace('"format_version": 2', '"format_version": 99'),
+        lambda text: text.replace('"format_version": ', '"format_version": 99'),
         lambda text: text.replace('"accuracy": 0.5,', '"accuracy": 0.9,'),
         lambda text: text.replace('"items":', '"things":'),
     ],

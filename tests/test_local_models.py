@@ -148,7 +148,8 @@ def test_remote_code_runs_only_on_request(cli, tmp_path, monkeypatch):
     ],
 )
 def test_mistakes_get_one_clear_message(cli, tiny, arguments, message):
-    error = cli.error("eval", "--task", "flip", "--model", tiny, *arguments)
+    options = {"--task": "flip", "--model": tiny} | dict(zip(arguments[::2], arguments[1::2], strict=True))
+    error = cli.error("eval", *(word for option in options.items() for word in option))
     assert message in error
     assert error.count("\n") == 1
 

@@ -31,7 +31,7 @@ def test_a_dry_run_counts_and_prices_only_what_is_not_stored(cli, command, ask, 
     assert after["estimated_cost"] == pytest.approx([tokens / 1000 + 288 * 0.005, tokens / 500 + 288 * 4096 * 0.005])
     assert in_batch["estimated_cost"] == pytest.approx([cost / 2 for cost in after["estimated_cost"]])
     assert ask("--dry-run", "--limit", 24, *PRICE)["estimated_cost"] == [0, 0]
-    assert "Give it with --price" in cli.ok(*command, "--dry-run", "--format", "table")
+    assert "Give it with --price" in cli.ok(*command, "--dry-run")
 
 
 def test_a_known_model_has_its_list_price_and_cached_tokens_cost_less(cli, server):
@@ -48,7 +48,7 @@ def test_tables_show_the_cost_with_follow_ups_and_second_tries(cli, command, ask
     replies = iter(["", "A or B, but rather A", "A", "A", "A", "A"])
     server.script = lambda _: completion(next(replies))
     assert ask("--limit", 1, "--concurrency", 1, *PRICE)["cost"] == pytest.approx(0.12)
-    assert "Cost: $0.12" in cli.ok(*command, "--limit", 1, "--format", "table")
+    assert "Cost: $0.12" in cli.ok(*command, "--limit", 1)
     assert "$0.12" in cli.ok("leaderboard")
 
 
@@ -56,7 +56,7 @@ def test_tables_show_the_cost_with_follow_ups_and_second_tries(cli, command, ask
 def test_the_cap_stops_a_run_that_then_resumes(cli, command, ask, server, knower, route):
     server.script = lambda request: completion(knower.writes(prompt_of(request)), tokens=(150, 10))
     options = ("--limit", 6, "--max-tokens", 10, *PRICE, *route)
-    outcome = cli(*command, *options, "--max-cost", 1.05)
+    outcome = cli(*command, "--format", "json", *options, "--max-cost", 1.05)
     stopped = json.loads(outcome.out)
     assert (outcome.status, stopped["complete"], stopped["cost"]) == (1, False, pytest.approx(1))
     assert "Stopped at --max-cost" in outcome.err
@@ -106,7 +106,7 @@ def test_a_batch_costs_half_and_its_answers_serve_the_direct_route(ask, server, 
 
 def test_expired_requests_go_into_the_next_batch(cli, command, ask, server, knower):
     server.batch_api.expire_after = 6
-    assert json.loads(cli(*command, "--limit", 6, "--batch").out)["counts"]["failed"] == 6
+    assert json.loads(cli(*command, "--format", "json", "--limit", 6, "--batch").out)["counts"]["failed"] == 6
     assert ask("--limit", 6, "--batch")["accuracy"] == 1
     assert len(server.batch_api.requests) == 24
 

@@ -98,7 +98,7 @@ def test_the_default_report_holds_no_benchmark_text_or_paths_but_has_ratings(cli
     make("m-40", "--scoring", "generate")
     (make("m-41") / "run.json").write_text("{")
     ratings = Table("ratings", "Ratings from 1 to 5", {"maxim": "text", "mean": "number"}, [["overall", 4.25]])
-    monkeypatch.setattr("harness.report.page.rating_tables", lambda runs: [ratings])
+    monkeypatch.setattr("harness.report.page.rating_tables", lambda runs, **_: [ratings])
     cli.ok("report", tmp_path / "results")
     html = Path("report.html").read_text(encoding="utf-8")
     assert not any(item.utterance in html for item in FLIP)

@@ -14,6 +14,7 @@ from scripted_server import Response, completion, error, prompt_of
 import harness
 from harness.backends.api.backend import ApiBackend
 from harness.backends.api.endpoint import Endpoint
+from harness.core.requests import plain_text
 
 LIMIT = ("--limit", 6)
 CONTEXT = "This model's maximum context length is {} tokens. However, you requested {} output tokens and a prompt."
@@ -84,7 +85,7 @@ def test_a_lasting_fault_is_never_a_score_and_is_gone_when_the_server_is_mended(
 ):
     response, status = REJECTIONS.get(fault) or (PASSING[fault], "failed")
     server.script = lambda _: response
-    outcome = cli(*command, "--limit", 1, "--retries", 2)
+    outcome = cli(*command, "--format", "json", "--limit", 1, "--retries", 2)
     summary = json.loads(outcome.out)
     assert (outcome.status, summary["complete"], summary["accuracy"], summary["counts"][status]) == (1, False, None, 4)
     server.script = knower
@@ -170,9 +171,10 @@ def test_a_server_that_crops_prompts_is_found_out(cli, command, ask, server, sho
 
     def ollama(crop):
         def script(request):
-            tokens = len(prompt_of(request)) // 4
-            known = crop(tokens) == tokens and prompt_of(request) in knower.requests
-            return completion(knower.writes(prompt_of(request)) if known else "A", tokens=(crop(tokens), 2))
+            prompt = plain_text(request["messages"])
+            tokens = len(prompt) // 4
+            known = crop(tokens) == tokens and prompt in knower.requests
+            return completion(knower.writes(prompt) if known else "A", tokens=(crop(tokens), 2))
 
         return script
 

@@ -189,18 +189,20 @@ def test_an_ascii_locale_gives_the_same_result(cli):
     process = start("--task", "flip-zh", "--limit", "4", env=plain)
     out, _ = process.communicate()
     assert process.returncode == 0
-    assert out.count("accuracy %") == 2
+    assert all(word in out for word in ("flip-zh", "overall", "chance"))
     assert start("--task", "flip-zh", "--limit", "4").communicate()[1].count("asked\n") == 0
 
 
-def test_only_a_file_without_benchmark_text_reaches_git(cli, tiny):
+def test_only_files_without_benchmark_text_reach_git(cli, tiny):
     summary = cli.eval("flip", tiny, "--limit", 2)
     stored = Path(summary["run_dir"], "run.json").read_text(encoding="utf-8")
     assert not any(option in stored for record in records_of(summary) for option in record["options"])
     assert str(tiny) not in stored
     subprocess.run(["git", "init", "-q"], check=True)
     untracked = subprocess.check_output(["git", "ls-files", "--others", "--exclude-standard"], text=True)
-    assert [Path(line).name for line in untracked.splitlines()] == ["run.json"]
+    assert [Path(line).name for line in untracked.splitlines()] == ["experiment.toml", "run.json"]
+    recipe = Path(summary["run_dir"], "experiment.toml").read_text(encoding="utf-8")
+    assert not any(option in recipe for record in records_of(summary) for option in record["options"])
 
 
 def test_the_run_folder_holds_the_printed_tables(cli, tiny):
@@ -214,7 +216,7 @@ def test_the_run_folder_holds_the_printed_tables(cli, tiny):
 
 def test_a_run_from_a_newer_release_or_a_damaged_one_is_refused(cli, tiny):
     copy = Path(shutil.copy(Path(cli.eval("flip", tiny, "--limit", 1)["run_dir"], "run.json"), "."))
-    copy.write_bytes(copy.read_bytes().replace(b'"format_version": 2', b'"format_version": 99'))
+    copy.write_bytes(copy.read_bytes().replace(b'"format_version": ', b'"format_version": 99'))
     with pytest.raises(harness.InputError, match="newer release"):
         harness.load_run(copy)
     copy.write_bytes(copy.read_bytes()[:100])
