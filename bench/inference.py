@@ -28,6 +28,15 @@ from harness.runs.store import read_records
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QWEN2_7B = {"hidden_size": 3584, "intermediate_size": 18944, "num_hidden_layers": 28, "vocab_size": 152064}
+# One small shape for each architecture, with random weights: --model random-lfm2.
+_SHAPE = {"hidden_size": 512, "intermediate_size": 1536, "num_hidden_layers": 8, "vocab_size": 49152, "head_dim": 64}
+_SHAPE |= {"num_attention_heads": 8, "num_key_value_heads": 2}
+SHAPES: dict[str, dict[str, Any]] = {
+    "qwen3": _SHAPE,
+    "lfm2": _SHAPE | {"layer_types": ["conv", "conv", "conv", "full_attention"] * 2},
+    "qwen3_5_text": _SHAPE | {"linear_num_key_heads": 4, "linear_num_value_heads": 4},
+    "gpt_oss": _SHAPE | {"intermediate_size": 512, "num_local_experts": 8, "num_experts_per_tok": 2},
+}
 EXPLANATION_TOKENS = 96
 Options = dict[str, Any]
 BATCH_SIZES = {"cpu": (1, 2, 4, 8, 16, 32, 64), "cuda": (8, 16, 32, 64, 128, 256, 512)}
@@ -79,6 +88,11 @@ def load(subject: Subject) -> tuple[Any, Any]:
     if subject.model == "random-7b":
         torch.manual_seed(0)
         config = transformers.AutoConfig.for_model("qwen2", num_attention_heads=28, num_key_value_heads=4, **QWEN2_7B)
+        with torch.device(subject.device):
+            return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval(), tokenizer
+    if (architecture := subject.model.removeprefix("random-")) in SHAPES:
+        torch.manual_seed(0)
+        config = transformers.AutoConfig.for_model(architecture, **SHAPES[architecture])
         with torch.device(subject.device):
             return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval(), tokenizer
     two_part = transformers.AutoConfig.from_pretrained(subject.model).is_encoder_decoder
@@ -156,7 +170,9 @@ def agreement(ours: Sequence[Any], theirs: Sequence[Any]) -> tuple[float, float 
     return (first.argmax(-1) == second.argmax(-1)).float().mean().item(), (first - second).abs().max().item()
 
 
-def compare(subject: Subject, name: str, scale: float, seed: int, peak_rate: float) -> list[Cell]:
+def compare(
+    subject: Subject, name: str, scale: float, seed: int, peak_rate: float, batch_size: int | None
+) -> list[Cell]:
     workload = WORKLOADS[name]
     on_cpu = subject.device == "cpu"
     call: Callable[..., Any] = in_new_process if on_cpu else lambda function, *args: function(*args)
@@ -165,7 +181,7 @@ def compare(subject: Subject, name: str, scale: float, seed: int, peak_rate: flo
     if not on_cpu:  # a GPU's first kernels load slowly; lm-eval warms up in its search for a batch size
         run_harness(subject, workload.task, options | {"limit": 8})
     ours, records, flops = call(run_harness, subject, workload.task, options)
-    batch_size = call(best_batch_size, subject, records)
+    batch_size = batch_size or call(best_batch_size, subject, records)
     theirs = call(run_lm_eval, subject, records, batch_size)
     same, gap = agreement(ours.answers, theirs.answers)
     if subject.dtype == "float32" and (gap or 0) > 1e-3:
@@ -178,15 +194,16 @@ def compare(subject: Subject, name: str, scale: float, seed: int, peak_rate: flo
 def parse_options(about: str | None) -> tuple[argparse.Namespace, Subject]:
     parser = argparse.ArgumentParser(description=about, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(WORKLOADS)}")
-    parser.add_argument("--model", default=SMALL_MODEL, help="a name, or random-7b for Qwen2-7B's shape")
-    parser.add_argument("--tokenizer", help="default: the model's; SmolLM2's for random-7b")
+    parser.add_argument("--model", default=SMALL_MODEL, help=f"a name, or random- and one of 7b, {', '.join(SHAPES)}")
+    parser.add_argument("--tokenizer", help="default: the model's; SmolLM2's for random weights")
     parser.add_argument("--device", default="cpu", choices=BATCH_SIZES)
     parser.add_argument("--dtype", help="default: float32 on a CPU, bfloat16 on a GPU")
     parser.add_argument("--chat-template", default="auto", choices=("auto", "off"))
     parser.add_argument("--scale", type=float, default=1, help="multiplies the sample sizes")
+    parser.add_argument("--batch-size", type=int, help="lm-eval's (default: the best, found by a search)")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    tokenizer = options.tokenizer or (SMALL_MODEL if options.model == "random-7b" else options.model)
+    tokenizer = options.tokenizer or (SMALL_MODEL if options.model.startswith("random-") else options.model)
     dtype = options.dtype or ("float32" if options.device == "cpu" else "bfloat16")
     return options, Subject(options.model, tokenizer, options.device, dtype, options.chat_template)
 
@@ -196,7 +213,7 @@ def main() -> None:
     rate = matmul_rate(subject.device, subject.dtype)
     rows = []
     for name in options.workloads or WORKLOADS:
-        rows.append(compare(subject, name, options.scale, options.seed, rate))
+        rows.append(compare(subject, name, options.scale, options.seed, rate, options.batch_size))
         print(*rows[-1], flush=True)
     names = ["requests", "harness s", "lm-eval s", "its batch", "ratio", "harness GiB", "lm-eval GiB"]
     columns: Any = {"workload": "text"} | dict.fromkeys(names, "count")

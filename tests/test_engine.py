@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tiny_models
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny_models import ARCHITECTURES, plain_logprob
 
@@ -12,6 +12,7 @@ from harness import HarnessError
 from harness.backends.local import attention
 from harness.backends.local.encoding import Query
 from harness.backends.local.engine import Engine
+from harness.backends.local.forks import ForkedPasses
 from harness.backends.local.generation import generate
 from harness.backends.local.passes import TREE_MODEL_TYPES, PaddedPasses
 from harness.backends.local.tree import NO_TOKENS, Branch, lay_out
@@ -66,16 +67,34 @@ def test_scores_equal_the_plain_forward_pass(architecture):
     model, queries = build(architecture), overlapping_queries()
     expected = reference(model, queries)
     engine = Engine(model)
-    assert engine.passes.name == ("tree" if architecture in TREE_MODEL_TYPES else "padded")
-    for passes in {
-        type(passes): passes for passes in (engine.passes, PaddedPasses(model, engine.passes.swaps))
-    }.values():
+    # transformers' Mamba drops its state when it is given several tokens at once.
+    unshared = architecture in ("t5", "mamba")
+    assert engine.passes.name == ("tree" if architecture in TREE_MODEL_TYPES else "padded" if unshared else "forked")
+    # Forks are for families that nobody has listed, so they are proved on the listed ones too.
+    kinds = {type(engine.passes), PaddedPasses, *([] if unshared or engine._rope_switch else [ForkedPasses])}
+    for passes in [kind(model, engine.passes.swaps) for kind in kinds]:
         for engine.budget in (60, 1024):
             engine.passes = passes
             assert np.abs(scores(engine, queries) - expected).max() < 1e-4
 
 
-@pytest.mark.parametrize("architecture", ["llama", "gemma2", "mistral", "gpt2", "opt", "bloom", "rwkv", "lfm2", "t5"])
+@pytest.mark.parametrize(
+    "architecture",
+    [
+        "llama",
+        "gemma2",
+        "mistral",
+        "gpt2",
+        "opt",
+        "bloom",
+        "rwkv",
+        "lfm2",
+        "gpt_oss",
+        "deepseek_v3",
+        "gemma3n_text",
+        "t5",
+    ],
+)
 def test_batched_generation_equals_greedy_decoding_whatever_the_checkpoint_asks(architecture):
     model, tokenizer = build(architecture), tiny_models.tokenizer()
     model.generation_config.update(do_sample=True, temperature=5.0, repetition_penalty=9.0, no_repeat_ngram_size=1)
@@ -122,7 +141,43 @@ def test_long_rope_scores_do_not_depend_on_longer_neighbours():
 def test_a_packed_pass_that_disagrees_at_load_is_not_used(monkeypatch):
     monkeypatch.setattr(attention, "additive", lambda visible, dtype: torch.zeros_like(visible, dtype=dtype))
     for dtype in (torch.float32, torch.bfloat16):
-        assert Engine(build().to(dtype)).passes.name == "padded"
+        assert Engine(build().to(dtype)).passes.name == "forked"
+
+
+def test_a_model_that_drops_a_part_of_its_state_is_not_forked(monkeypatch):
+    from transformers.cache_utils import Cache
+
+    monkeypatch.setattr(Engine, "agrees", lambda *_: True)  # as rounding might, in half precision
+    assert Engine(build("qwen3_5_text")).passes.name == "forked"
+    monkeypatch.setattr(Cache, "get_recurrent_state", lambda *_, **__: None)
+    assert Engine(build("qwen3_5_text")).passes.name == "padded"
+
+
+@pytest.mark.parametrize("architecture", ["lfm2", "qwen3_5_text"])
+def test_forks_compute_a_long_prefix_once(architecture):
+    engine, computed = Engine(build(architecture)), []
+    root = np.random.default_rng(1).integers(4, 1000, 300, dtype=np.int32)
+    queries = [Query(np.r_[root, [9 + n] * 5].astype(np.int32), ((5,), (6, 7))) for n in range(20)]
+    expected = reference(engine.model, queries[:2])
+    engine.model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: computed.append(ids[0].numel()))
+    assert np.abs(scores(engine, queries)[:2] - expected).max() < 1e-4
+    assert sum(computed) == 300 + 20 * 6
+
+
+@pytest.fixture(scope="module")
+def hybrid():
+    return Engine(build("lfm2"))
+
+
+@settings(max_examples=15)
+@given(
+    st.lists(st.lists(st.sampled_from([3, 7, 20]), min_size=1, max_size=4), min_size=1, max_size=8), st.integers(8, 99)
+)
+def test_forks_give_the_plain_scores_however_prompts_overlap(hybrid, paths, budget):
+    hybrid.budget = budget
+    contexts = [np.concatenate([np.arange(n, dtype=np.int32) + 10 * n for n in path]) for path in paths]
+    queries = [Query(context, ((5,), (30, 31), (30, 32, 33))) for context in contexts]
+    assert np.abs(scores(hybrid, queries) - reference(hybrid.model, queries)).max() < 1e-4
 
 
 def test_half_precision_models_give_float32_logits():
@@ -133,12 +188,12 @@ def test_half_precision_models_give_float32_logits():
     assert len(logits.unique()) > 1.2 * len(logits.bfloat16().unique())
 
 
-@pytest.mark.parametrize("architecture", ["llama", "bloom"])
-def test_the_head_runs_only_where_a_label_is_read(architecture):
+@pytest.mark.parametrize(("architecture", "forks"), [("llama", 0), ("bloom", 1)])
+def test_the_head_runs_only_where_a_label_is_read(architecture, forks):
     engine, rows = Engine(build(architecture)), []
     engine.model.lm_head.register_forward_hook(lambda _, __, logits: rows.append(logits.shape[:-1].numel()))
     scores(engine, [Query(query.context, ((5,), (6,))) for query in overlapping_queries()])
-    assert sum(rows) == 7
+    assert sum(rows) == 7 + forks
 
 
 def test_each_distinct_prefix_is_computed_once_across_passes():

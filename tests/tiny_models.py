@@ -29,6 +29,20 @@ _SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 ARCHITECTURES = {
     "cohere": _DECODER | {"logit_scale": 0.5},
     "cohere2": _DECODER | _MIXED,
+    "deepseek_v3": _DECODER
+    | {"num_key_value_heads": 4, "kv_lora_rank": 8, "q_lora_rank": 8, "qk_rope_head_dim": 8, "qk_nope_head_dim": 4}
+    | {"v_head_dim": 6, "n_routed_experts": 4, "num_experts_per_tok": 2, "n_group": 1, "topk_group": 1}
+    | {"moe_intermediate_size": 16, "first_k_dense_replace": 1},
+    "gemma3n_text": _DECODER
+    | {"num_hidden_layers": 4, "layer_types": _MIXED["layer_types"] * 2, "sliding_window": WINDOW, "laurel_rank": 4}
+    | {"num_kv_shared_layers": 2, "vocab_size_per_layer_input": VOCABULARY, "hidden_size_per_layer_input": 8}
+    | {"activation_sparsity_pattern": [0.9, 0.0, 0.0, 0.0]},
+    "gpt_oss": _DECODER | _MIXED | {"num_local_experts": 4, "num_experts_per_tok": 2},
+    "ministral3": _DECODER
+    | {
+        "rope_parameters": {"rope_type": "yarn", "rope_theta": 1e4, "factor": 2.0, "llama_4_scaling_beta": 0.3}
+        | {"original_max_position_embeddings": 32}
+    },
     "gemma": _DECODER,
     "gemma2": _DECODER
     | _MIXED
@@ -60,6 +74,13 @@ ARCHITECTURES = {
     "mamba": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4},
     "rwkv": {"hidden_size": 32, "num_hidden_layers": 2, "context_length": 1024},
     "lfm2": _DECODER | {"layer_types": ["conv", "full_attention"]},
+    "llama4_text": _DECODER
+    | {"attention_chunk_size": WINDOW, "floor_scale": WINDOW, "no_rope_layers": [1, 0], "intermediate_size_mlp": 48}
+    | {"num_local_experts": 2},
+    "qwen3_5_text": _DECODER
+    | {"layer_types": ["linear_attention", "full_attention"], "head_dim": 32, "linear_num_key_heads": 2}
+    | {"linear_key_head_dim": 8, "linear_value_head_dim": 8, "linear_num_value_heads": 4},
+    "falcon_h1": _DECODER | {"mamba_d_ssm": 32, "mamba_n_heads": 4, "mamba_d_state": 8, "mamba_chunk_size": 16},
     "t5": {"d_model": 32, "d_ff": 48, "d_kv": 8, "num_layers": 2, "num_heads": 4, "decoder_start_token_id": 0},
 }
 

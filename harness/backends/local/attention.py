@@ -30,10 +30,17 @@ class Layer:
     scaling: float | None
     window: int | None
     softcap: float | None
+    sinks: Tensor | None = None  # by head, the logit of a key that takes attention and gives nothing
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
         """Takes [batch, heads, tokens, size], and a mask of [batch, 1, queries, keys]."""
         scale = self.scaling or query.shape[-1] ** -0.5
+        if self.sinks is not None:
+            scores = (query @ key.mT).mul_(scale).add_(mask)
+            # The rows of a key head run through its query heads, again and again.
+            by_head = self.sinks.view(query.shape[1], -1).to(scores.device, scores.dtype)
+            sinks = by_head.repeat(len(query), 1, query.shape[2] // by_head.shape[1])[..., None]
+            return torch.cat([scores, sinks], -1).softmax(-1, dtype=torch.float32)[..., :-1].to(value.dtype) @ value
         if self.softcap:
             scores = torch.tanh(query @ key.mT * scale / self.softcap) * self.softcap + mask
             return scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value
@@ -53,7 +60,7 @@ _current: ContextVar[Attention] = ContextVar(_NAME)
 
 
 def _dispatch(module: nn.Module, query: Tensor, key: Tensor, value: Tensor, *_: Any, **kw: Any) -> tuple[Tensor, None]:
-    layer = Layer(module, kw.get("scaling"), kw.get("sliding_window"), kw.get("softcap"))
+    layer = Layer(module, kw.get("scaling"), kw.get("sliding_window"), kw.get("softcap"), kw.get("s_aux"))
     return _current.get()(layer, *(states[0].transpose(0, 1) for states in (query, key, value)))[None], None
 
 

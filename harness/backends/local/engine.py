@@ -3,14 +3,15 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
 from harness.backends.local.encoding import Query, Tokens
+from harness.backends.local.forks import ForkedPasses
 from harness.backends.local.kernels import kernels_for, onednn_attention_works, suits_onednn, together
 from harness.backends.local.loading import is_out_of_memory
 from harness.backends.local.passes import TREE_MODEL_TYPES, PaddedPasses, PlainPasses, TreePasses
@@ -59,10 +60,11 @@ class Engine:
     def logprobs(self, queries: Sequence[Query]) -> Iterator[tuple[int, list[float]]]:
         """Yield each query's index and its labels' log-probabilities, as soon as all of them are known."""
         work = [(branch, index, labels) for index, query in enumerate(queries) for branch, labels in self._split(query)]
-        work.sort(key=lambda entry: (self.is_stretched(len(entry[0].tokens)), self.passes.sort_key(entry[0])))
         found: defaultdict[int, dict[int, float]] = defaultdict(dict)
-        for _, group in groupby(work, lambda entry: self.is_stretched(len(entry[0].tokens))):
-            entries = list(group)
+        for stretched in (False, True):
+            group = [entry for entry in work if self.is_stretched(len(entry[0].tokens)) == stretched]
+            arranged = self.passes.arranged([branch for branch, _, _ in group], self.budget) if group else []
+            entries = [(branch, *group[place][1:]) for place, branch in arranged]
             for done, logits in self._run([branch for branch, _, _ in entries], fresh=self._rope_switch is not None):
                 rows: list[int] = []
                 tokens: list[int] = []
@@ -97,7 +99,7 @@ class Engine:
             torch.cuda.empty_cache()
 
     def _run(self, branches: Sequence[Branch], fresh: bool) -> Iterator[tuple[slice, torch.Tensor]]:
-        if fresh and isinstance(self.passes, TreePasses):
+        if fresh:
             self.passes.forget()
         start = 0
         while start < len(branches):
@@ -134,11 +136,13 @@ class Engine:
         tokens = np.random.default_rng(0).integers(vocabulary // 8, vocabulary // 2, 24, dtype=np.int32)
         contexts = [tokens[:9], np.r_[tokens[:4], tokens[9:13]], np.r_[tokens[:4], tokens[13:16]], tokens[16:21]]
         branches = [self._branch(context, ()) for context in contexts]
+        branches[:3] = [replace(branch, forks=(2, 4)) for branch in branches[:3]]
         expected = _probe(PlainPasses(model, {}), branches)
 
         def works(passes: PlainPasses, name: str | None) -> bool:
             try:
-                if self.agrees(_probe(passes, branches), expected, expected - expected.mean(0)):
+                agrees = self.agrees(_probe(passes, branches), expected, expected - expected.mean(0))
+                if agrees and (not isinstance(passes, ForkedPasses) or passes.reads_all_its_state(tokens[:9])):
                     return True
                 reason = "its scores differ from the model's own"
             except Exception as error:  # any model or device may reject our inputs in its own way
@@ -147,8 +151,13 @@ class Engine:
                 log.info("Not using the %s, so this will be slower: %s", name, reason)
             return False
 
-        packable = model_type in TREE_MODEL_TYPES and self.decoder_start is None
-        kinds, kernels = (TreePasses, PaddedPasses) if packable else (PaddedPasses,), kernels_for(model)
+        is_causal = self.decoder_start is None
+        suits = {
+            TreePasses: is_causal and model_type in TREE_MODEL_TYPES,
+            ForkedPasses: is_causal and not self._rope_switch,  # a short prefix would be rotated in another way
+            PaddedPasses: True,
+        }
+        kinds, kernels = [kind for kind in suits if suits[kind]], kernels_for(model)
         if works(passes := kinds[0](model, together(kernels)), None):
             return passes, list(kernels)
         kernels = {name: swaps for name, swaps in kernels.items() if works(PlainPasses(model, swaps), f"{name} kernel")}

@@ -160,9 +160,10 @@ def zero_except_at(module: nn.Module, rows: Tensor) -> Swaps:
     """For the last feed-forward block, whose output at the other positions feeds nothing."""
     forward = current_forward(module)
 
-    def sparse(states: Tensor) -> Tensor:
+    def sparse(states: Tensor) -> Any:
         output, at = torch.zeros_like(states), rows.to(states.device)
-        output[..., at, :] = forward(states[..., at, :])
-        return output
+        found: Any = forward(states[..., at, :])
+        output[..., at, :] = found[0] if isinstance(found, tuple) else found  # a router may add its scores
+        return (output, *found[1:]) if isinstance(found, tuple) else output
 
     return {module: sparse}

@@ -18,11 +18,11 @@ from harness.backends.local.kernels import Swaps, only_at, swapped, zero_except_
 from harness.backends.local.tree import NO_TOKENS, Branch, Layout, lay_out
 
 # Tokens meet only in attention, which is told about windows and caps, and positions come from position ids.
-# Each type is tested against its plain forward pass. ALiBi, recurrence and chunked attention rule a type out.
+# Each type is tested against its plain forward pass. ALiBi, recurrence and Llama 4's chunks rule a type out.
 TREE_MODEL_TYPES = {
-    "cohere", "cohere2", "gemma", "gemma2", "gemma3_text", "glm4", "gpt2", "gpt_neox", "granite", "llama", "ministral",
-    "mistral", "mixtral", "olmo", "olmo2", "olmo3", "opt", "phi", "phi3", "qwen2", "qwen3", "qwen3_moe", "smollm3",
-    "starcoder2",
+    "cohere", "cohere2", "deepseek_v3", "gemma", "gemma2", "gemma3_text", "gemma3n_text", "glm4", "gpt2", "gpt_neox",
+    "gpt_oss", "granite", "llama", "ministral", "ministral3", "mistral", "mixtral", "olmo", "olmo2", "olmo3", "opt",
+    "phi", "phi3", "qwen2", "qwen3", "qwen3_moe", "smollm3", "starcoder2",
 }  # fmt: skip
 
 
@@ -35,6 +35,10 @@ def padded(rows: Sequence[Tokens], device: torch.device, *, left: bool = False) 
     return torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device)
 
 
+def _length(branch: Branch) -> int:
+    return len(branch.tokens if branch.source is None else branch.source)
+
+
 class PlainPasses:
     """One sequence at a time through the model's own forward pass: the last resort, and with no swaps the reference."""
 
@@ -43,8 +47,12 @@ class PlainPasses:
     def __init__(self, model: Any, swaps: Swaps) -> None:
         self.model, self.device, self.swaps = model, model.device, swaps
 
-    def sort_key(self, branch: Branch) -> Any:
-        return -len(branch.tokens if branch.source is None else branch.source)
+    def arranged(self, branches: Sequence[Branch], budget: int) -> list[tuple[int, Branch]]:
+        """The branches with their indices, in the order in which to run them."""
+        return sorted(enumerate(branches), key=lambda pair: -_length(pair[1]))
+
+    def forget(self) -> None:
+        """Drops whatever is carried from one pass to the next."""
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -81,7 +89,7 @@ class PaddedPasses(PlainPasses):
         self.head = model.get_output_embeddings()
 
     def logits(self, branches: Sequence[Branch], budget: int) -> tuple[int, Tensor]:
-        batch = branches[: max(budget // -self.sort_key(branches[0]), 1)]
+        batch = branches[: max(budget // _length(branches[0]), 1)]
         width = max(len(branch.tokens) for branch in batch)
         reads = [
             row * width + len(branch.tokens) - back
@@ -104,8 +112,8 @@ class TreePasses(PaddedPasses):
         self.previous: Tokens = NO_TOKENS
         self.carried: KeysAndValues = {}
 
-    def sort_key(self, branch: Branch) -> Any:
-        return branch.tokens.tobytes()
+    def arranged(self, branches: Sequence[Branch], budget: int) -> list[tuple[int, Branch]]:
+        return sorted(enumerate(branches), key=lambda pair: pair[1].tokens.tobytes())
 
     def logits(
         self,

@@ -22,6 +22,7 @@ class Branch:
     tokens: Tokens
     reads: int = 1  # logits are wanted at this many final positions
     source: Tokens | None = None  # the input of an encoder-decoder model
+    forks: tuple[int, ...] = ()  # for forked passes: the lengths of the prefixes whose state it starts from
 
 
 @dataclass(frozen=True)
