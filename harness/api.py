@@ -86,7 +86,7 @@ class Results:
         from harness.report.boards import make_boards
         from harness.report.paper_table import paper_table
 
-        return to_html(table) if (table := paper_table(make_boards(self.runs), None, with_published=False)) else None
+        return to_html(table) if (table := paper_table(make_boards(self.runs), None, in_brief=True)) else None
 
 
 def _scores(run: Run) -> "pd.DataFrame":

@@ -51,12 +51,12 @@ def test_repeated_flags_run_every_combination_on_one_load_and_resume(cli, tiny, 
 
 
 def test_combinations_that_contradict_themselves_are_left_out(cli, command):
-    outcome = cli(*command, "--limit", 2, "--samples", 2, "--temperature", 0, "--temperature", 1)
+    outcome = cli(*command, "--format", "json", "--limit", 2, "--samples", 2, "--temperature", 0, "--temperature", 1)
     assert (outcome.status, len(lines(outcome.out)), "Some combinations are left out" in outcome.err) == (0, 1, True)
     assert "--shots must be" in cli.error(*command, "--shots", 1, "--shots", -1)
 
 
-@pytest.mark.parametrize("flags", [["--limit", 2, "--limit", 4], ["--dry-run", "--dry-run"], ["--format", "json"]])
+@pytest.mark.parametrize("flags", [["--limit", 2, "--limit", 4], ["--dry-run", "--dry-run"], ["--format", "json"] * 2])
 def test_any_other_repeated_flag_is_an_error(cli, command, flags):
     assert "is given twice" in cli.error(*command, *flags)
     assert "is given twice" in cli.error("audit", "--task", "flip", "--shots", 0, "--shots", 2)

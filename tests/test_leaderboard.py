@@ -4,8 +4,11 @@ import csv
 import hashlib
 import io
 import json
+import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from statistics import fmean
 
@@ -294,6 +297,18 @@ def test_every_eval_ever_is_valid(cli, make, reference, model):
     for sample in samples:
         instance.validate(sample)
     assert fmean(sample["evaluation"]["score"] for sample in samples) == pytest.approx(run.accuracy)
+    item = next(item for item in FLIP if item.id == samples[0]["sample_id"])
+    raw = samples[0]["input"]["raw"]
+    assert raw.startswith(item.context) and item.utterance in raw and "Answer" not in raw
+    same_for_every_model = {"raw": raw, "reference": [item.options[item.gold].text]}
+    canonical = json.dumps(same_for_every_model, sort_keys=True, separators=(",", ":"))
+    assert samples[0]["sample_hash"] == hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def test_csv_on_standard_output_is_utf8_under_any_code_page(cli, make):
+    make("模型é-50")
+    command = [sys.executable, "-m", "harness", "leaderboard", "--format", "csv"]
+    assert "模型é-50".encode() in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
 
 
 @pytest.mark.parametrize("command", [("leaderboard",), ("compare", HOSTILE, "m-50")])

@@ -108,7 +108,7 @@ def _print_summary(runs: Sequence[Run]) -> None:
     from harness.report.paper_table import paper_table
     from harness.report.spread import spread_tables
 
-    table = paper_table(make_boards(runs), None, with_published=False)
+    table = paper_table(make_boards(runs), None, in_brief=True)
     print_tables([*filter(None, [table]), *spread_tables(runs, only_between_runs=True)])
     log.info("Stored in %s, where each run's folder has its own tables.", runs[0].path.parent.parent)
 

@@ -1,5 +1,6 @@
 """Tables on standard output, in the --format that was asked for."""
 
+import io
 import json
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ def print_as(style: str, tables: Sequence[Table]) -> None:
         for table in tables:
             print(json.dumps({"name": table.name, "title": table.title, "rows": to_dicts(table), "notes": table.notes}))
     elif style == "csv":
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would use its code page, and double the line ends
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
         sys.stdout.write("".join(map(to_csv, tables)))
     else:
         print(*map(to_markdown if style == "md" else to_latex, tables), sep="\n")

@@ -48,6 +48,7 @@ class ItemText:
     extra: Mapping[str, str] = field(default_factory=dict)  # further fields that the prompt shows
     options: Sequence[str]
     gold: int | None  # an index into the options
+    roles: Sequence[str] = ()  # what each option is, such as "implied, correct"
 
     @property
     def passage(self) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 from harness.core.errors import InputError, unknown
-from harness.core.items import Benchmark, Item, Role, Task, Template
+from harness.core.items import Benchmark, Item, Option, Role, Task, Template
 from harness.core.phrasebook import Phrasebook
 from harness.core.records import ItemText
 from harness.core.requests import Job, LabelScores, Likelihoods, Wants, Writing
@@ -123,7 +123,14 @@ def item_texts(job: Job) -> Iterator[ItemText]:
             extra={name: item.extra[name] for name in extra},
             options=[option.text for option in item.options],
             gold=item.gold,
+            roles=[] if item.is_graded else list(map(_what_it_is, item.options)),
         )
+
+
+def _what_it_is(option: Option) -> str:
+    """A class's name would only repeat its text."""
+    kind = "" if option.kind.casefold() == option.text.casefold() else option.kind
+    return ", ".join(dict.fromkeys(filter(None, (kind, option.role))))
 
 
 def _wants(task: Task, benchmark: Benchmark, settings: Settings, scoring: Scoring) -> Wants:

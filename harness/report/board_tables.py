@@ -12,11 +12,6 @@ from harness.formats.tables import dollars, show
 from harness.report.boards import Board, Entry
 from harness.runs.tables import LOW_LABEL_MASS, is_off_the_labels, template_sd
 
-RANK_NOTE = (
-    "A rank of 2–4 means that paired tests put one run ahead and cannot separate this one from two others. "
-    "The tests allow for the number of runs."
-)
-
 
 def leaderboard_tables(boards: Sequence[Board]) -> list[Table]:
     tables = [table for board in boards for table in (ranking_table(board, boards), group_table(board))]
@@ -193,8 +188,11 @@ def _notes(board: Board, boards: Sequence[Board]) -> Iterator[str]:
         yield "Context: the share of pairs in which the context moves the odds the right way. Chance is 50%."
     if board.complete and len({run.settings["items"] for run in board.runs}) > 1:
         yield "Some runs lack items, such as those that served as shots. Each pair is tested on the items it shares."
-    if any(entry.rank and entry.rank[0] != entry.rank[1] for entry in entries):
-        yield RANK_NOTE
+    if unsure := next((entry for entry in entries if entry.rank and entry.rank[0] != entry.rank[1]), None):
+        yield (
+            f"A rank of {rank_text(unsure)} means that paired tests cannot settle the run's place within that range. "
+            "The tests allow for the number of runs."
+        )
     if len({(e.scoring, e.shots, e.variant) for e in entries if e.kind == "run"}) > 1:
         yield "These runs differ in scoring, shots or settings, which can move a score as much as the model does."
     if any(map(_unanswered, entries)) and board.complete and not board.is_graded:

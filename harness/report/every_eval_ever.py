@@ -13,6 +13,7 @@ from harness.core.results import Estimate, Run
 from harness.data.plugins import all_tasks
 from harness.formats.files import slug, write_file
 from harness.report.quotes import prompt_text, records_by_item
+from harness.runs.store import read_items
 
 SCHEMA_VERSION = "0.3.0"
 _LIBRARY = "implicature-harness"
@@ -148,15 +149,21 @@ def _result(run: Run, name: str, cell: Estimate) -> Json:
 
 
 def _samples(run: Run, record: Json) -> Iterator[Json]:
-    """One per item of the overall score, so that their mean is that score. The input is the item's first request."""
-    records = records_by_item(run)
+    """One per item of the overall score, so that their mean is that score. The prompt is that of its first request."""
+    records, texts = records_by_item(run), {text.id: text for text in read_items(run.path) or ()}
     for item in run.scores:
         if item.control:
             continue
-        if len(asked := records.get(item.id, ())) != len(item.credits):
-            raise InputError(f"{run.run_dir} lacks records of item {item.id}. Repeat its `harness eval` command.")
-        first = asked[0]
-        prompt, reference = prompt_text(first), [first.gold] if first.gold else []
+        if len(asked := records.get(item.id, ())) != len(item.credits) or item.id not in texts:
+            raise InputError(
+                f"{run.run_dir} lacks the records or the text of {item.id}. Repeat its `harness eval` command."
+            )
+        first, text = asked[0], texts[item.id]
+        # These two are the same for every model, whatever its prompt, its option order and its chat template.
+        sample = {"raw": text.passage, "reference": [] if text.gold is None else [text.options[text.gold]]}
+        canonical = json.dumps(sample, sort_keys=True, separators=(",", ":"))
+        shown = {"formatted": prompt_text(first), "choices": list(first.options) if first.labels else None}
+        chosen = first.options[first.shares.index(1.0)] if 1.0 in first.shares else ""
         yield {
             "schema_version": SCHEMA_VERSION,
             "evaluation_id": record["evaluation_id"],
@@ -164,15 +171,15 @@ def _samples(run: Run, record: Json) -> Iterator[Json]:
             "evaluation_name": record["evaluation_results"][0]["evaluation_name"],
             "evaluation_result_id": _OVERALL,
             "sample_id": item.id,
-            "sample_hash": hashlib.sha256((prompt + "".join(reference)).encode()).hexdigest(),
+            "sample_hash": hashlib.sha256(canonical.encode()).hexdigest(),
             "interaction_type": "single_turn",
-            "input": {"raw": prompt, "reference": reference, "choices": list(first.options) if first.labels else None},
+            "input": sample | shown,
             "output": {"raw": [first.text or first.prediction or ""]},
             "answer_attribution": [
                 {
                     "turn_idx": 0,
                     "source": "output.raw",
-                    "extracted_value": first.prediction or "",
+                    "extracted_value": chosen,
                     "extraction_method": run.scoring,
                     "is_terminal": True,
                 }

@@ -10,7 +10,7 @@ import msgspec
 from harness.core.records import ItemText, Record
 from harness.core.results import ItemScore
 from harness.report.boards import Board
-from harness.report.quotes import has_records, main_choice, quoted_items, records_by_item
+from harness.report.quotes import NO_MAIN_CHOICE, has_records, main_choice, quoted_items, records_by_item
 from harness.scoring.summary import label_probabilities
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,8 @@ class _Item(msgspec.Struct, omit_defaults=True):
     gold_name: str
     gold: int | None = None  # an index into the options
     control: bool = False
+    roles: Sequence[str] = ()
+    explained: bool = False  # the model saw no options, and the right one is its reference
 
 
 class _Answer(msgspec.Struct, array_like=True, gc=False):
@@ -49,17 +51,20 @@ def packed_items(board: Board) -> str | None:
     texts, items = quoted_items(board.runs), {}
     for column, run in enumerate(runs.values()):
         records = records_by_item(run) if has_records(run) else {}
+        is_explained = any(score.explanation for score in run.scores)
         for score in run.scores:
             if score.id not in items:
-                items[score.id] = _blank_item(score, texts.get(score.id), len(runs))
+                items[score.id] = _blank_item(score, texts.get(score.id), len(runs), is_explained)
             items[score.id].answers[column] = _answer(score, records.get(score.id, ()), items[score.id].options)
-    content = msgspec.json.encode({"models": list(runs), "items": list(items.values())})
+    language = board.runs[0].settings.get("language")
+    content = msgspec.json.encode({"models": list(runs), "language": language, "items": list(items.values())})
     return base64.b64encode(gzip.compress(content, compresslevel=5, mtime=0)).decode()
 
 
-def _blank_item(score: ItemScore, text: ItemText | None, models: int) -> _Item:
+def _blank_item(score: ItemScore, text: ItemText | None, models: int, explained: bool) -> _Item:
     passage, options, gold = (text.passage, text.options, text.gold if score.gold else None) if text else ("", (), None)
-    return _Item(score.id, passage, options, dict(score.groups), [None] * models, score.gold, gold, score.control)
+    groups, roles = dict(score.groups), text.roles if text else ()
+    return _Item(score.id, passage, options, groups, [None] * models, score.gold, gold, score.control, roles, explained)
 
 
 def _answer(score: ItemScore, asked: Sequence[Record], options: Sequence[str]) -> _Answer:
@@ -67,6 +72,8 @@ def _answer(score: ItemScore, asked: Sequence[Record], options: Sequence[str]) -
     if not asked or len(asked) != (len(score.credits) or len(asked)) or sorted(asked[0].options) != sorted(options):
         return answer  # the records are missing or torn, and a mean of the rest would mislead
     answer.chosen = _by_option([(record, record.shares) for record in asked if record.labels], options)
+    if answer.chosen and score.credits and max(answer.chosen) <= 0.5 and sum(answer.chosen) > 0.5:
+        answer.choice = NO_MAIN_CHOICE
     answer.probabilities = _by_option([(r, shares) for r in asked if (shares := label_probabilities(r))], options)
     answer.replies = [
         (

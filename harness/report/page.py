@@ -9,23 +9,29 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from harness.core.hashing import short_digest
 from harness.core.items import Task
-from harness.core.results import Cell, ColumnKind, Table
+from harness.core.results import Bold, ColumnKind, Table
 from harness.core.version import VERSION
 from harness.data.plugins import all_tasks
+from harness.formats.files import slug
 from harness.formats.tables import headers, one_line, show
 from harness.rating.tables import rating_tables
-from harness.report.board_tables import across_tasks, group_table, ranking_table, without_empty_columns
+from harness.report.board_tables import group_table, ranking_table, without_empty_columns
 from harness.report.boards import Board
 from harness.report.charts import COLOURS, Chart, board_charts, is_dark
 from harness.report.curves import Curve, curve_table
 from harness.report.item_browser import packed_items
+from harness.report.paper_table import NO_GROUP, paper_table
 
 _FOLDER = Path(__file__).parent
+_TAKEN = ("overview", "curves")
+_MOST_FINDINGS = 12
 
 
 @dataclass(frozen=True)
 class _Section:
+    id: str  # from its title, so that a link leads to the same board after a rebuild
     board: Board
     task: Task | None  # unknown for a task file that is not installed
     ranking: Table
@@ -40,6 +46,12 @@ def render_page(
 ) -> str:
     tasks = all_tasks()
     sections = [_section(board, boards, tasks.get(board.task), with_items) for board in boards]
+    findings = [
+        (section, entry.label, entry.run.findings)
+        for section in sections
+        for entry in section.board.entries
+        if entry.kind == "run" and entry.run and entry.run.findings
+    ]
     environment = Environment(
         loader=FileSystemLoader(_FOLDER),
         autoescape=True,
@@ -47,13 +59,15 @@ def render_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(show=show, headers=headers, text=one_line, sort_key=_sort_key, along=_along)
-    environment.tests["dark"] = is_dark
+    environment.filters.update(show=show, headers=headers, text=one_line, along=_along)
+    environment.tests.update(dark=is_dark, bold=lambda cell: isinstance(cell, Bold))
     style, script = ((_FOLDER / name).read_text(encoding="utf-8") for name in ("report.css", "report.js"))
     return environment.get_template("report.html").render(
         title=title,
         sections=sections,
-        across=across_tasks(boards),
+        overview=paper_table(boards, NO_GROUP, in_brief=True),
+        findings=findings[:_MOST_FINDINGS],
+        with_items=with_items,
         curves=[(curve_table(curve), _image(curve)) for curve in curves],
         runs=len({run.run_dir for board in boards for run in board.runs}),
         skipped=skipped,
@@ -71,7 +85,9 @@ def _section(board: Board, boards: Sequence[Board], task: Task | None, with_item
     by_maxim = [replace(table, title=f"{table.title}, by maxim") for table in ratings if "maxim" in table.columns]
     by_group = group_table(board)  # for graded items, it stands in for the chart
     details = (*[by_group] * (not board.is_graded), *by_maxim, *_analyses(board), _provenance(board))
+    name = slug(board.title).lower().replace(".", "-")
     return _Section(
+        name if board.title.isascii() and name not in _TAKEN else f"{name}-{short_digest(board.title)[:6]}",
         board,
         task,
         ranking_table(board, boards),
@@ -99,10 +115,6 @@ def _overall_rows(table: Table) -> Table:
 def _along(share: float) -> str:
     """A share as a CSS length."""
     return f"{100 * share:.2f}%"
-
-
-def _sort_key(cell: Cell) -> Cell:
-    return cell[0] if isinstance(cell, tuple | list) else "" if cell is None else cell
 
 
 def _analyses(board: Board) -> list[Table]:

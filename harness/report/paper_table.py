@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.core.items import MAXIMS
 from harness.core.results import Bold, Cell, ColumnKind, Estimate, Table
 from harness.formats.tables import show
 from harness.report.board_tables import with_interval, without_empty_columns
 from harness.report.boards import Board, Entry, ranks_on
+from harness.runs.collection import BUNDLED_RESULTS
 from harness.runs.tables import LOW_LABEL_MASS, is_off_the_labels, run_warnings
 from harness.scoring.findings import TRY_LIKELIHOOD
 
@@ -30,9 +31,12 @@ class _Score:
 _Block = list[tuple[Entry, dict[str, _Score]]]  # a board's rows, with their scores by column
 
 
-def paper_table(boards: Sequence[Board], group: str | None, *, with_published: bool = True) -> Table | None:
-    """A block of rows for each task, with a column for each value of the group. Without one, a column for each task."""
-    blocks = _blocks(boards, group, with_published)
+def paper_table(boards: Sequence[Board], group: str | None, *, in_brief: bool = False) -> Table | None:
+    """A block of rows for each task, with a column for each value of the group. Without one, a column for each task.
+
+    `in_brief` leaves out papers' models, and the bundled baselines but for the best of each task.
+    """
+    blocks = _blocks(boards, group, in_brief)
     notes = [_KEY, *dict.fromkeys(_notes(boards, blocks))]
     if any(board.is_graded for board, _ in blocks):
         notes.insert(1, "r is the correlation with people's rates, on tasks that have no right answer.")
@@ -40,7 +44,7 @@ def paper_table(boards: Sequence[Board], group: str | None, *, with_published: b
         return Table("table", "No run has a score to show", {}, [], notes[1:]) if notes[1:] else None
     values = list(dict.fromkeys(value for _, block in blocks for _, scores in block for value in scores))
     values.sort(key=lambda value: (value != OVERALL, MAXIMS.index(value) if value in MAXIMS else len(MAXIMS)))
-    if values == [OVERALL] and len(blocks) > 1:
+    if values == [OVERALL] and (len(blocks) > 1 or group == NO_GROUP):
         return _by_task(blocks, notes)
     rows: list[list[Cell]] = []
     for board, block in blocks:
@@ -69,17 +73,25 @@ def tidy_paper_table(boards: Sequence[Board], group: str | None) -> Table:
             *(s.estimate.n or None, s.estimate.accuracy, s.estimate.ci, s.estimate.chance, s.is_best, s.is_tied),
             s.estimate.figure if s.estimate.graded else None,
         ]
-        for board, block in _blocks(boards, group, with_published=True)
+        for board, block in _blocks(boards, group, in_brief=False)
         for entry, scores in block
         for value, s in scores.items()
     ]
     return Table("table", "Accuracy", columns, rows)
 
 
-def _blocks(boards: Sequence[Board], group: str | None, with_published: bool) -> list[tuple[Board, _Block]]:
+def _blocks(boards: Sequence[Board], group: str | None, in_brief: bool) -> list[tuple[Board, _Block]]:
     blocks = []
     for board in boards:
-        entries = [e for e in board.entries if (e.run.is_rankable if e.run else with_published or e.kind == "people")]
+        entries = [
+            e for e in board.entries if (not e.run or e.run.is_rankable) and not (in_brief and e.kind == "published")
+        ]
+        bundled = [e for e in entries if e.run and e.run.path.is_relative_to(BUNDLED_RESULTS) and e.kind == "baseline"]
+        if in_brief and bundled:
+            best = max(bundled, key=lambda entry: entry.overall.figure or 0)
+            entries = [
+                replace(e, model="best shortcut") if e is best else e for e in entries if e is best or e not in bundled
+            ]
         if any(e.run and e.kind == "people" for e in entries):
             entries = [e for e in entries if e.run or e.kind != "people"]  # the paper's figure for the same answers
         if board.complete and any(entry.run for entry in entries):
@@ -108,9 +120,11 @@ def _column(entries: Sequence[Entry], group: str, value: str) -> dict[int, _Scor
 
 def _by_task(blocks: Sequence[tuple[Board, _Block]], notes: Sequence[str]) -> Table:
     cells: dict[tuple[str, str | None], dict[str, Cell]] = {}
-    for board, block in blocks:
-        for entry, scores in block:
-            cells.setdefault((entry.model, _asked(entry)), {})[board.title] = _cell(scores.get(OVERALL))
+    for kind in ("run", "published", "baseline", "people"):
+        for board, block in blocks:
+            for entry, scores in (row for row in block if row[0].kind == kind):
+                name = ("People", None) if kind == "people" else (entry.model, _asked(entry))
+                cells.setdefault(name, {})[board.title] = _cell(scores.get(OVERALL))
     rows: list[list[Cell]] = [[*name, *(own.get(board.title) for board, _ in blocks)] for name, own in cells.items()]
     rows.append(["chance", None, *(board.chance for board, _ in blocks)])
     columns: dict[str, ColumnKind] = {"model": "text", "asked": "text"}

@@ -7,6 +7,7 @@ from harness.core.records import ItemText, Record
 from harness.core.results import ItemScore, Run
 from harness.runs.store import RECORDS_FILE, read_items, read_records
 
+NO_MAIN_CHOICE = "none stands out"
 RecordsByItem = Mapping[str, Sequence[Record]]
 
 
@@ -42,10 +43,12 @@ def _as_asked(record: Record) -> ItemText:
 
 
 def main_choice(item: ItemScore) -> str:
-    """The name of the option chosen most often, or of each that ties for it."""
+    """The name of the option that was chosen most of the time."""
     if item.rate is not None:
         return f"{item.rate:.0%}, people {item.human:.0%}"
     if not item.credits:
         return "not graded"
     shares = {**item.chosen, "no answer": 1 - sum(item.chosen.values())}
-    return " / ".join(name for name, share in shares.items() if share > max(shares.values()) - 1e-9)
+    name = max(shares, key=shares.__getitem__)
+    # Several options share the name "distractor", so even an even spread gives it the most.
+    return name if shares[name] > (0.75 if name == "distractor" else 0.5) + 1e-9 else NO_MAIN_CHOICE
