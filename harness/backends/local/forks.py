@@ -14,7 +14,7 @@ from harness.backends.local.kernels import Swaps, only_at, swapped
 from harness.backends.local.passes import PaddedPasses, padded
 from harness.backends.local.tree import Branch, shared_length
 
-_STATE_NAMES = ("past_key_values", "cache_params", "state")
+_STATE_NAMES = ("cache", "past_key_values", "cache_params", "state")  # by model, and by release of transformers
 _COST_OF_A_PASS = 1 / 16  # as a share of the token budget
 _COPIES_PER_TOKEN = 32  # a copy of a prefix's state takes memory too, though far less than computing it would
 
