@@ -205,7 +205,9 @@ def parse_options(about: str | None) -> tuple[argparse.Namespace, Subject]:
     options = parser.parse_args()
     tokenizer = options.tokenizer or (SMALL_MODEL if options.model.startswith("random-") else options.model)
     dtype = options.dtype or ("float32" if options.device == "cpu" else "bfloat16")
-    return options, Subject(options.model, tokenizer, options.device, dtype, options.chat_template)
+    # lm-eval also scores the line break that ends a chat prompt, which only a trained chat model is sure of.
+    chat = "off" if options.model.removeprefix("random-") in SHAPES else options.chat_template
+    return options, Subject(options.model, tokenizer, options.device, dtype, chat)
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import dataclass
+from math import isnan
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,8 @@ def test_a_released_format_opens_whole(cli, released):
     for file in Path("results").rglob("run.json"):
         stored, run = json.loads(file.read_bytes()), harness.load_run(file)
         assert (run.accuracy, run.settings) == (stored["accuracy"], stored["settings"])
-        assert [(item.id, item.score) for item in run.scores] == [(s["id"], s["score"]) for s in stored["scores"]]
+        scores = [(item.id, None if isnan(item.score) else item.score) for item in run.scores]
+        assert scores == [(item["id"], item["score"]) for item in stored["scores"]]
         assert len(run.records) == stored["requests"]
     (explained,) = Path("results/flip-explain").iterdir()
     rows = json.loads(cli.ok("ratings", explained, "--format", "json").splitlines()[0])["rows"]
