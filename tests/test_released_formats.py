@@ -27,7 +27,7 @@ def test_a_released_format_opens_whole(cli, released):
         stored, run = json.loads(file.read_bytes()), harness.load_run(file)
         assert (run.accuracy, run.settings) == (stored["accuracy"], stored["settings"])
         scores = [(item.id, None if isnan(item.score) else item.score) for item in run.scores]
-        assert scores == [(item["id"], item["score"]) for item in stored["scores"]]
+        assert scores == [(item["id"], item.get("score")) for item in stored["scores"]]
         assert len(run.records) == stored["requests"]
     (explained,) = Path("results/flip-explain").iterdir()
     rows = json.loads(cli.ok("ratings", explained, "--format", "json").splitlines()[0])["rows"]
