@@ -1,7 +1,9 @@
+import gc
 import json
 import os
 import shutil
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -68,6 +70,7 @@ def out_of_reach(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+@cache
 def need_data(*tasks):
     from harness import Settings
     from harness.data.plugins import find_task
@@ -88,6 +91,13 @@ def need_model(name):
     except HarnessError as error:
         out_of_reach(str(error))
     return name
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Unloading a model collects garbage, which need not walk through every library each time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

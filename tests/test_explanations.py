@@ -175,6 +175,7 @@ def test_runs_scored_by_the_embedder_are_labelled_unranked_and_can_be_judged(cli
     assert found["verdicts"][0]["n"] == 2
 
 
+@pytest.mark.slow
 def test_a_real_model_explains_and_another_judges_by_expected_score(cli, smol, monkeypatch):
     monkeypatch.setattr("harness.prompts.selection.EXAM_ITEMS", 1)
     summary = cli.eval("flip-explain", smol, "--limit", 2, "--max-tokens", 12)

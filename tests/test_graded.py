@@ -97,6 +97,11 @@ def test_every_command_takes_graded_runs(cli, page):
     assert f"{good.graded.correlation:.3f}" in page.inner_text("main") and "NaN" not in page.inner_text("main")
 
 
+def test_the_majority_baseline_has_one_rate_and_so_no_correlation(cli):
+    need_data("scalar-diversity")
+    assert cli.eval("scalar-diversity", "baseline:majority")["graded"].get("correlation") is None
+
+
 def test_a_model_that_only_writes_gets_its_rate_from_samples(cli, server):
     rows = [[f"Is it number {n}?", "Perhaps.", f"{10 * n}%"] for n in range(11)]
     Path("a.csv").write_text(delimited([["context", "utterance", "rating"], *rows]))

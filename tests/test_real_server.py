@@ -68,6 +68,7 @@ def test_logits_from_llama_server_equal_the_local_ones_and_its_context_is_no_sco
     assert (outcome.status, json.loads(outcome.out)["counts"]["too_long"]) == (1, 4)
 
 
+@pytest.mark.slow
 def test_both_benchmarks_run_end_to_end_and_logits_are_refused(cli, smol, url, public_data):
     served = ("--base-url", url, "--limit", 1, "--max-tokens", 6, "--orders", 1)
     for task in ("swordsman", "george-mamidi"):

@@ -25,7 +25,9 @@ def majority(job: Job) -> OptionScores:
     """How often each option's text was right when it was offered. A text never seen before stands at chance."""
     items = job.benchmark.items
     scores: OptionScores = [[] for _ in items]
-    for train, test in Folds.of(items).splits(job.settings.seed):
+    # A constant rate that differed between folds would correlate with people's by accident.
+    whole = np.arange(len(items))
+    for train, test in [(whole, whole)] if items[0].is_graded else Folds.of(items).splits(job.settings.seed):
         offered = Counter(option.text for index in train for option in items[index].options)
         right = Counter(items[index].options[items[index].gold].text for index in train)
         for index in test:
