@@ -125,6 +125,7 @@ def test_swordsman_is_mended_except_under_the_published_protocol(public_data):
     assert (with_radicals("default"), with_radicals("published")) == (0, 115)
 
 
+@pytest.mark.slow
 def test_a_chat_model_puts_most_of_its_probability_on_yes_and_no_in_either_case(cli, smol, public_data):
     summary = cli.eval("george-mamidi", smol, "--limit", 3, "--device", "cpu")
     assert summary["label_mass"] > 0.5

@@ -47,6 +47,7 @@ Path(f"{rank}.json").write_text(json.dumps(calls))
 """
 
 
+@pytest.mark.slow
 def test_python_callers_share_equal_work_and_keep_their_own(cli, tiny):
     Path("script.py").write_text(SCRIPT)
     torchrun("script.py", tiny)
