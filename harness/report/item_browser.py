@@ -69,7 +69,7 @@ def _blank_item(score: ItemScore, text: ItemText | None, models: int, explained:
 
 def _answer(score: ItemScore, asked: Sequence[Record], options: Sequence[str]) -> _Answer:
     answer = _Answer(round(score.score, 4) if score.credits else None, main_choice(score))
-    if not asked or len(asked) != (len(score.credits) or len(asked)) or sorted(asked[0].options) != sorted(options):
+    if not asked or (score.credits and len(asked) != len(score.credits)) or sorted(asked[0].options) != sorted(options):
         return answer  # the records are missing or torn, and a mean of the rest would mislead
     answer.chosen = _by_option([(record, record.shares) for record in asked if record.labels], options)
     if answer.chosen and score.credits and max(answer.chosen) <= 0.5 and sum(answer.chosen) > 0.5:

@@ -84,7 +84,7 @@ def _section(board: Board, boards: Sequence[Board], task: Task | None, with_item
     ratings = rating_tables(board.runs, with_verdicts=not any(run.is_rankable for run in board.runs))
     by_maxim = [replace(table, title=f"{table.title}, by maxim") for table in ratings if "maxim" in table.columns]
     by_group = group_table(board)  # for graded items, it stands in for the chart
-    details = (*[by_group] * (not board.is_graded), *by_maxim, *_analyses(board), _provenance(board))
+    details = (None if board.is_graded else by_group, *by_maxim, *_analyses(board), _provenance(board))
     name = slug(board.title).lower().replace(".", "-")
     return _Section(
         name if board.title.isascii() and name not in _TAKEN else f"{name}-{short_digest(board.title)[:6]}",
@@ -92,7 +92,7 @@ def _section(board: Board, boards: Sequence[Board], task: Task | None, with_item
         task,
         ranking_table(board, boards),
         [chart for chart in board_charts(board) if chart.name != "accuracy"],  # the ranking draws that one
-        [*filter(None, [by_group] * board.is_graded), *map(_overall_rows, ratings)],
+        [*([by_group] if by_group and board.is_graded else []), *map(_overall_rows, ratings)],
         [table for table in details if table and table.rows],
         packed_items(board) if with_items and board.complete else None,
     )

@@ -12,7 +12,7 @@ from torch import Tensor
 from harness.backends.local.encoding import Tokens
 from harness.backends.local.kernels import Swaps, only_at, swapped
 from harness.backends.local.passes import PaddedPasses, padded
-from harness.backends.local.tree import Branch, shared_length
+from harness.backends.local.tree import Branch, in_token_order, shared_length
 
 _STATE_NAMES = ("cache", "past_key_values", "cache_params", "state")  # by model, and by release of transformers
 _COST_OF_A_PASS = 1 / 16  # as a share of the token budget
@@ -30,8 +30,7 @@ class ForkedPasses(PaddedPasses):
         self._held: list[tuple[Tokens, dict[str, Any]]] = []  # nested prefixes, each with the state after it
 
     def arranged(self, branches: Sequence[Branch], budget: int) -> list[tuple[int, Branch]]:
-        ordered = sorted(enumerate(branches), key=lambda pair: pair[1].tokens.tobytes())
-        return list(_plan(ordered, (), 2 * _COST_OF_A_PASS * budget))
+        return list(_plan(in_token_order(branches), (), 2 * _COST_OF_A_PASS * budget))
 
     def logits(self, branches: Sequence[Branch], budget: int) -> tuple[int, Tensor]:
         first, start = branches[0], max(branches[0].forks, default=0)
@@ -93,10 +92,10 @@ def _plan(
         some = waiting.pop()
         common = shared_length(some[0][1].tokens, some[-1][1].tokens)
         fork = min(common, *(len(branch.tokens) - branch.reads for _, branch in some))
-        tips = [b for (_, b), (_, after) in pairwise(some) if shared_length(b.tokens, after.tokens) < len(b.tokens)]
-        if (fork - start) * len(tips) > least_saving and fork - start > least_saving / 8:
+        splits = sum(shared_length(b.tokens, after.tokens) < len(b.tokens) for (_, b), (_, after) in pairwise(some))
+        if (fork - start) * splits > least_saving and fork - start > least_saving / 8:
             yield from _plan(some, (*forks, fork), least_saving)
-        elif tips:
+        elif splits:
             waiting += _split_at(some, common)
         else:
             leaves.append(some[::-1])  # each is the start of the one before it

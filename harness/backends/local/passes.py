@@ -15,7 +15,7 @@ from harness.backends.local import attention
 from harness.backends.local.attention import KeysAndValues, Layer, TreeAttention
 from harness.backends.local.encoding import Tokens
 from harness.backends.local.kernels import Swaps, only_at, swapped, zero_except_at
-from harness.backends.local.tree import NO_TOKENS, Branch, Layout, lay_out
+from harness.backends.local.tree import NO_TOKENS, Branch, Layout, in_token_order, lay_out
 
 # Tokens meet only in attention, which is told about windows and caps, and positions come from position ids.
 # Each type is tested against its plain forward pass. ALiBi, recurrence and Llama 4's chunks rule a type out.
@@ -113,7 +113,7 @@ class TreePasses(PaddedPasses):
         self.carried: KeysAndValues = {}
 
     def arranged(self, branches: Sequence[Branch], budget: int) -> list[tuple[int, Branch]]:
-        return sorted(enumerate(branches), key=lambda pair: pair[1].tokens.tobytes())
+        return in_token_order(branches)
 
     def logits(
         self,

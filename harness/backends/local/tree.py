@@ -40,6 +40,11 @@ class Layout:
         return np.flatnonzero(self.ends[:slot] > slot)
 
 
+def in_token_order(branches: Sequence[Branch]) -> list[tuple[int, Branch]]:
+    """With their indices. Branches that share a prefix come together."""
+    return sorted(enumerate(branches), key=lambda pair: pair[1].tokens.tobytes())
+
+
 def shared_length(first: Tokens, second: Tokens) -> int:
     length = min(len(first), len(second))
     differs = first[:length] != second[:length]
