@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 import harness
-from bench.measure import in_new_process, matmul_rate, peak_memory
+from bench.measure import Work, in_new_process, matmul_rate, peak_memory
 from harness.backends.local.loading import is_out_of_memory
 from harness.core.records import Record
 from harness.core.replies import flat
@@ -75,6 +75,8 @@ class Subject:
 class Trial:
     seconds: float
     memory: float
+    tokens: int
+    product_seconds: float
     answers: Sequence[Any]  # per request: the labels' log-probabilities, or the text
 
 
@@ -100,28 +102,23 @@ def load(subject: Subject) -> tuple[Any, Any]:
     return kind.from_pretrained(subject.model, dtype=dtype, device_map=subject.device), tokenizer
 
 
-def run_harness(subject: Subject, task: str, options: Options) -> tuple[Trial, list[Record], float]:
-    """Also returns the FLOPs of the linear layers for the tokens that were really computed."""
+def run_harness(subject: Subject, task: str, options: Options) -> tuple[Trial, list[Record]]:
     model, tokenizer = load(subject)
-    computed = []
-    counter = model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: computed.append(ids[0].numel()))
     peak_memory(subject.device)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, (work := Work(model)).counting():
         options = options | {"output": folder, "chat_template": subject.chat_template}
         run = harness.evaluate(task, model, tokenizer, **options)
         records = read_records(run.path)
-    counter.remove()
     bare = {(r.bare.prompt, *r.options): replace(r, **flat(r.bare.outcome())) for r in records if r.bare}
     records += bare.values()
     answers = [
         [*record.spellings.values()] if record.spellings else record.logprobs or record.text for record in records
     ]
-    flops = 2 * sum(computed) * sum(p.numel() for n, p in model.named_parameters() if ".h." in n or ".layers." in n)
-    return Trial(run.seconds["inference"], peak_memory(subject.device), answers), records, flops
+    memory = peak_memory(subject.device)
+    return Trial(run.seconds["inference"], memory, work.tokens, work.product_seconds, answers), records
 
 
 def run_lm_eval(subject: Subject, records: Sequence[Record], batch_size: int) -> Trial:
-    from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
 
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
@@ -130,17 +127,23 @@ def run_lm_eval(subject: Subject, records: Sequence[Record], batch_size: int) ->
     lm = HFLM(model, tokenizer=tokenizer, batch_size=batch_size, max_length=8192)
     peak_memory(subject.device)
     started = time.perf_counter()
+    with (work := Work(model)).counting():
+        answers = ask_lm_eval(lm, records)
+    return Trial(time.perf_counter() - started, peak_memory(subject.device), work.tokens, work.product_seconds, answers)
+
+
+def ask_lm_eval(lm: Any, records: Sequence[Record]) -> list[Any]:
+    from lm_eval.api.instance import Instance
+
     if records[0].labels:
         endings = [record.spellings or record.continuations or () for record in records]
         pairs = [(record.prompt, ending) for record, own in zip(records, endings, strict=True) for ending in own]
         values = iter(lm.loglikelihood([Instance("loglikelihood", {}, pair, 0) for pair in pairs], disable_tqdm=True))
-        answers = [[next(values)[0] for _ in own] for own in endings]
-    else:
-        until = ["\n\n"] if (records[0].parameters or {}).get("stop_at_blank_line") else []
-        decoding = {"until": until, "max_gen_toks": EXPLANATION_TOKENS, "do_sample": False}
-        requests = [Instance("generate_until", {}, (record.prompt, decoding), 0) for record in records]
-        answers = lm.generate_until(requests, disable_tqdm=True)
-    return Trial(time.perf_counter() - started, peak_memory(subject.device), answers)
+        return [[next(values)[0] for _ in own] for own in endings]
+    until = ["\n\n"] if (records[0].parameters or {}).get("stop_at_blank_line") else []
+    decoding = {"until": until, "max_gen_toks": EXPLANATION_TOKENS, "do_sample": False}
+    requests = [Instance("generate_until", {}, (record.prompt, decoding), 0) for record in records]
+    return list(lm.generate_until(requests, disable_tqdm=True))
 
 
 def best_batch_size(subject: Subject, records: Sequence[Record]) -> int:
@@ -170,9 +173,7 @@ def agreement(ours: Sequence[Any], theirs: Sequence[Any]) -> tuple[float, float 
     return (first.argmax(-1) == second.argmax(-1)).float().mean().item(), (first - second).abs().max().item()
 
 
-def compare(
-    subject: Subject, name: str, scale: float, seed: int, peak_rate: float, batch_size: int | None
-) -> list[Cell]:
+def compare(subject: Subject, name: str, scale: float, seed: int, batch_size: int | None) -> list[Cell]:
     workload = WORKLOADS[name]
     on_cpu = subject.device == "cpu"
     call: Callable[..., Any] = in_new_process if on_cpu else lambda function, *args: function(*args)
@@ -180,7 +181,7 @@ def compare(
     options = workload.options | {"limit": items and round(items * scale), "seed": seed}
     if not on_cpu:  # a GPU's first kernels load slowly; lm-eval warms up in its search for a batch size
         run_harness(subject, workload.task, options | {"limit": 8})
-    ours, records, flops = call(run_harness, subject, workload.task, options)
+    ours, records = call(run_harness, subject, workload.task, options)
     batch_size = batch_size or call(best_batch_size, subject, records)
     theirs = call(run_lm_eval, subject, records, batch_size)
     same, gap = agreement(ours.answers, theirs.answers)
@@ -188,7 +189,8 @@ def compare(
         raise SystemExit(f"{name}: the scores differ from lm-eval's by {gap}")
     times = (f"{ours.seconds:.1f}", f"{theirs.seconds:.1f}", batch_size, f"{theirs.seconds / ours.seconds:.2f}x")
     memory = (f"{ours.memory:.2f}", f"{theirs.memory:.2f}")
-    return [name, len(records), *times, *memory, same, gap and f"{gap:.0e}", flops / ours.seconds / peak_rate or None]
+    work = (f"{theirs.tokens / ours.tokens:.1f}x", ours.product_seconds / ours.seconds if on_cpu else None)
+    return [name, len(records), *times, *memory, *work, same, gap and f"{gap:.0e}"]
 
 
 def parse_options(about: str | None) -> tuple[argparse.Namespace, Subject]:
@@ -215,11 +217,11 @@ def main() -> None:
     rate = matmul_rate(subject.device, subject.dtype)
     rows = []
     for name in options.workloads or WORKLOADS:
-        rows.append(compare(subject, name, options.scale, options.seed, rate, options.batch_size))
+        rows.append(compare(subject, name, options.scale, options.seed, options.batch_size))
         print(*rows[-1], flush=True)
-    names = ["requests", "harness s", "lm-eval s", "its batch", "ratio", "harness GiB", "lm-eval GiB"]
+    names = ["requests", "harness s", "lm-eval s", "its batch", "ratio", "harness GiB", "lm-eval GiB", "fewer tokens"]
     columns: Any = {"workload": "text"} | dict.fromkeys(names, "count")
-    columns |= {"same answer": "percent", "largest gap": "number", "of matmul rate": "percent"}
+    columns |= {"in products": "percent", "same answer": "percent", "largest gap": "number"}
     title = f"{subject.model} on {subject.device} in {subject.dtype}; matrix products: {rate / 1e9:,.0f} GFLOP/s"
     print_tables([Table("inference", title, columns, rows)])
 

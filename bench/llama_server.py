@@ -5,12 +5,10 @@ python -m bench.llama_server swordsman george-5-shots    # with llama-server on 
 
 import json
 import os
-import socket
-import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from importlib import import_module
 from pathlib import Path
 from urllib.request import Request, urlopen
@@ -24,25 +22,12 @@ from harness.core.results import Cell, ColumnKind, Table
 from harness.formats.terminal import print_tables
 
 
-@contextmanager
-def serving(weights: Path) -> Iterator[str]:
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        host, port = free.getsockname()
+def serving(weights: Path) -> AbstractContextManager[str]:
     # One slot, since requests in sorted order then always find the longest shared prefix in its cache.
-    options = (
-        f"--host {host} --port {port} --flash-attn on --parallel 1 --ctx-size 8192 --threads {torch.get_num_threads()}"
-    )
+    options = f"--flash-attn on --parallel 1 --ctx-size 8192 --threads {torch.get_num_threads()}".split()
     program = os.environ.get("HARNESS_LLAMA_SERVER", "llama-server")
-    with subprocess.Popen([program, "--model", weights, *options.split()], stderr=subprocess.DEVNULL) as process:
-        try:
-            while process.poll() is None:
-                with suppress(OSError), urlopen(f"http://{host}:{port}/health"):
-                    break
-                time.sleep(0.1)
-            yield f"http://{host}:{port}/completion"
-        finally:
-            process.kill()
+    start: Callable[..., AbstractContextManager[str]] = import_module("tests.server_process").serving
+    return start(weights.parent, program, "--model", weights, *options)
 
 
 def ask(url: str, records: Sequence[Record]) -> tuple[float, float]:
@@ -67,9 +52,9 @@ def main() -> None:
         for name in options.workloads or ("swordsman", "george-5-shots"):
             workload = WORKLOADS[name]
             settings = workload.options | {"limit": round(workload.cpu_items * options.scale), "seed": options.seed}
-            ours, records, _ = in_new_process(run_harness, subject, workload.task, settings)
+            ours, records = in_new_process(run_harness, subject, workload.task, settings)
             with serving(weights) as url:
-                seconds, same = ask(url, records)
+                seconds, same = ask(url.replace("/v1", "/completion"), records)
             rows.append([name, len(records), ours.seconds, seconds, seconds / ours.seconds, same])
     columns: dict[str, ColumnKind] = {"workload": "text", "requests": "count"}
     columns |= {"harness s": "number", "llama-server s": "number", "ratio": "number", "same answer": "percent"}

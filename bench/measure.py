@@ -7,10 +7,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -73,3 +75,29 @@ def matmul_rate(device: str, dtype: str) -> float:
         kernel()[0, 0].item()
         times.append(time.perf_counter() - started)
     return 2 * size**3 / min(times)
+
+
+class Work:
+    """Counts the tokens that a model computes, padding included, and on a CPU times its matrix products."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, self.tokens, self.product_seconds = model, 0, 0.0
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        embeddings = [module for module in self.model.modules() if type(module).__name__.endswith("Embedding")]
+        with ExitStack() as hooks:
+            for module in self.model.modules():
+                if module in embeddings:
+                    if getattr(module, "weight", None) is self.model.get_input_embeddings().weight:
+                        hooks.enter_context(module.register_forward_pre_hook(self._count))
+                elif any(weight.ndim > 1 for weight in module.parameters(recurse=False)):
+                    hooks.enter_context(module.register_forward_pre_hook(partial(self._clock, -1)))
+                    hooks.enter_context(module.register_forward_hook(partial(self._clock, 1)))
+            yield
+
+    def _count(self, _: object, inputs: Sequence[Any]) -> None:
+        self.tokens += inputs[0].numel()
+
+    def _clock(self, sign: int, *_: object) -> None:
+        self.product_seconds += sign * time.perf_counter()

@@ -17,12 +17,12 @@ def main() -> None:
     half = replace(subject, dtype="bfloat16")
     trials = {}
     for task, items in ITEMS.items():
-        ours, records, _ = run_harness(half, task, {"limit": round(items * options.scale)})
+        ours, records = run_harness(half, task, {"limit": round(items * options.scale)})
         trials[task] = {"harness": ours, "lm-eval": run_lm_eval(half, records, 8)}
     load(half)[0].float()  # the very same weights, which a second load of a random model would not give
     rows: list[list[Cell]] = []
     for task, items in ITEMS.items():
-        exact, records, _ = run_harness(half, task, {"limit": round(items * options.scale)})
+        exact, records = run_harness(half, task, {"limit": round(items * options.scale)})
         rows += [[task, len(records), tool, *agreement(t.answers, exact.answers)] for tool, t in trials[task].items()]
     title = f"{subject.model} on {subject.device}: bfloat16 against float32"
     print_tables(

@@ -132,6 +132,18 @@ def test_long_prompts_in_large_blocks(architecture):
     assert np.abs(scores(Engine(model), queries) - reference(model, queries)).max() < 1e-4
 
 
+@pytest.mark.skipif(DEVICE != "cpu" or not torch.backends.mkldnn.is_available(), reason="needs oneDNN on the CPU")
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+def test_onednn_is_used_only_with_avx512_and_changes_no_score(architecture, monkeypatch):
+    model, root = build(architecture), np.random.default_rng(1).integers(4, 1000, 600, dtype=np.int32)
+    queries = [Query(np.r_[root, query.context], query.labels) for query in overlapping_queries()[:2]]
+    for capability, expected in (("AVX2", set()), ("AVX512", {"oneDNN products", "oneDNN attention"})):
+        monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", capability.__str__)
+        engine = Engine(model)
+        assert {name for name in engine.path["kernels"] if "oneDNN" in name} == expected
+        assert np.abs(scores(engine, queries) - reference(model, queries)).max() < 1e-4
+
+
 def test_long_rope_scores_do_not_depend_on_longer_neighbours():
     rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4, "rope_theta": 100.0}
     model, queries = build("phi3", rope_parameters=rope, original_max_position_embeddings=64), overlapping_queries()

@@ -3,38 +3,13 @@
 import json
 import os
 import shutil
-import socket
-import subprocess
 import sys
-import time
-from contextlib import contextmanager, suppress
 from math import exp
 from pathlib import Path
-from urllib.request import urlopen
 
 import pytest
 from conftest import out_of_reach, records_of
-
-
-@contextmanager
-def serving(folder, *command):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        host, port = free.getsockname()
-    with (log := folder / "log").open("w") as output:
-        process = subprocess.Popen(
-            [*map(str, command), "--host", host, "--port", str(port)], stdout=output, stderr=output
-        )
-    try:
-        for _ in range(1200):
-            assert process.poll() is None, log.read_text()
-            with suppress(OSError), urlopen(f"http://{host}:{port}/health"):
-                break
-            time.sleep(0.1)
-        yield f"http://{host}:{port}/v1"
-    finally:
-        process.kill()
-        process.wait()
+from server_process import serving
 
 
 @pytest.fixture

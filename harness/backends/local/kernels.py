@@ -83,10 +83,9 @@ def together(kernels: Mapping[str, Swaps]) -> Swaps:
 
 
 def suits_onednn(weight: Tensor) -> bool:
-    x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return (
-        weight.device.type == "cpu" and weight.dtype == torch.float32 and x86 and torch.backends.mkldnn.is_available()
-    )
+    """On AMD processors torch's default products leave AVX-512 unused. Without AVX-512, they are the faster ones."""
+    wide = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.backends.mkldnn.is_available()
+    return wide and weight.device.type == "cpu" and weight.dtype == torch.float32
 
 
 def _onednn_linear(module: Any, states: Tensor) -> Tensor:
