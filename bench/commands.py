@@ -1,6 +1,6 @@
 """Whole-command time and peak memory of every command and of the Python API, on small and large inputs.
 
-python -m bench.commands [start-up] [models] [scaling] [analysis]
+python -m bench.commands [start-up] [models] [hosted] [scaling] [analysis]
 """
 
 import argparse
@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from bench.hosted import start_server
 from bench.measure import in_new_process, time_command
 from harness.core.results import Cell, ColumnKind, Table
 from harness.formats.terminal import print_tables
@@ -39,31 +40,45 @@ def write_tiny_model(folder: Path) -> None:
 
 def start_up(folder: Path) -> Iterator[str]:
     yield from ("--help", "tasks", f"eval --task swordsman --model {SMOL} --dry-run")
+    yield "eval --task circa --model openai:gpt-4o --dry-run"
 
 
 def models(folder: Path) -> Iterator[str]:
-    for model in (
-        SMOL,
-        SMOL,
-        "HuggingFaceTB/SmolLM2-360M-Instruct",
-        "openai-community/gpt2-medium",
-        "google/flan-t5-base",
-    ):
-        yield f"eval --task flip --model {model} {JSON}"  # the second time, everything is stored
-    yield f"import harness; harness.evaluate('flip', '{SMOL}', output='api')"
+    yield from [f"eval --task flip --model {SMOL} {JSON}"] * 2  # the second time, everything is stored
+    yield f"eval --task flip --model {SMOL} --scoring likelihood {JSON}"
+    yield f"import harness; harness.evaluate('flip', '{SMOL}', scoring='likelihood', output='api')"
     yield f"eval --task flip-explain --model {SMOL} --limit 32 {JSON}"
     (run,) = (path.relative_to(folder) for path in folder.glob("results/flip-explain/*"))
-    yield from (f"judge {run} --model {SMOL}", f"rate {run}", f"ratings {run}")
+    yield from (f"rate {run}", f"ratings {run}")
+
+
+def hosted(folder: Path) -> Iterator[str]:
+    """The server answers at once, so these are the tool's own seconds."""
+    url = start_server(latency=0)
+    server = f"--model openai:m --base-url {url} --price 1,1"
+    for task in ("flip", "circa"):
+        yield from (f"eval --task {task} {server} {JSON}", f"eval --task {task} {server} {JSON}")
+        yield f"import harness; harness.evaluate('{task}', 'openai:m', base_url='{url}', output='api')"
+    yield f"eval --task swordsman {server} --max-cost 100 --samples 5 --temperature 1 {JSON}"
+    yield f"eval --task flip,swordsman {server} --hide default --hide context --shots 0 --shots 4 --output grid"
+    yield "table grid"
+    yield f"eval --task flip-explain {server} {JSON}"
+    (run,) = (path.relative_to(folder) for path in folder.glob("results/flip-explain/*"))
+    yield f"judge {run} {server}"
+    yield f"import harness; harness.judge('{run}', 'openai:other', base_url='{url}')"
 
 
 def scaling(folder: Path) -> Iterator[str]:
     in_new_process(write_tiny_model, folder / "tiny")
     for model in ("baseline:lexical", "tiny"):
-        for limit in ("--limit 8248", ""):
-            yield f"eval --task circa --model {model} {limit} --output circa{len(limit)} {JSON}"
-    for count in (30_000, 300_000):
+        yield f"eval --task circa --model {model} {JSON}"
+    for count in (300, 30_000, 300_000):
         in_new_process(write_items, folder / f"{count}.csv", count)
         yield f"eval --task custom --data {count}.csv --model baseline:longest --output {count} {JSON}"
+        if count < 300_000:
+            yield f"import harness; harness.evaluate('custom', 'baseline:longest', data='{count}.csv', output='api')"
+            yield f"survey --task custom --data {count}.csv"
+    yield f"eval --task custom --data 30000.csv --model tiny --scoring likelihood --limit 3000 {JSON}"
 
 
 def analysis(folder: Path) -> Iterator[str]:
@@ -76,7 +91,7 @@ def analysis(folder: Path) -> Iterator[str]:
 
 
 def main() -> None:
-    groups = {"start-up": start_up, "models": models, "scaling": scaling, "analysis": analysis}
+    groups = {"start-up": start_up, "models": models, "hosted": hosted, "scaling": scaling, "analysis": analysis}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"default: all of {', '.join(groups)}")
     rows: list[list[Cell]] = []

@@ -30,14 +30,13 @@ LM_EVAL_TASK = {
 }
 
 
-async def complete(request: web.Request) -> web.Response:
-    await request.read()
-    await asyncio.sleep(LATENCY)
-    choice = {"index": 0, "message": {"role": "assistant", "content": "B"}, "finish_reason": "stop"}
-    return web.json_response({"choices": [choice]})
+def start_server(latency: float = LATENCY) -> str:
+    async def complete(request: web.Request) -> web.Response:
+        await request.read()
+        await asyncio.sleep(latency)
+        choice = {"index": 0, "message": {"role": "assistant", "content": "B"}, "finish_reason": "stop"}
+        return web.json_response({"choices": [choice]})
 
-
-def start_server() -> str:
     app, loop = web.Application(), asyncio.new_event_loop()
     app.router.add_post("/v1/chat/completions", complete)
     runner = web.AppRunner(app, access_log=None)

@@ -59,6 +59,7 @@ WORKLOADS = {
     "flip-likelihood": Workload("flip", {"scoring": "likelihood"}, 48),
     "swordsman-likelihood": Workload("swordsman", {"scoring": "likelihood"}, 12),
     "explanation": Workload("flip-explain", {"max_tokens": EXPLANATION_TOKENS}, 96),
+    "explanation-5-shots": Workload("flip-explain", {"max_tokens": EXPLANATION_TOKENS, "shots": 5}, 64),
 }
 
 
@@ -165,11 +166,13 @@ def best_batch_size(subject: Subject, records: Sequence[Record]) -> int:
     return min(seconds, key=seconds.__getitem__)
 
 
-def agreement(ours: Sequence[Any], theirs: Sequence[Any]) -> tuple[float, float | None]:
+def agreement(ours: Sequence[Any], theirs: Sequence[Any], records: Sequence[Record]) -> tuple[float, float | None]:
     """The share of equal answers, and the largest gap between log-probabilities."""
     if isinstance(theirs[0], str):
         return float(np.mean([(a or "").strip() == b.strip() for a, b in zip(ours, theirs, strict=True)])), None
     first, second = (torch.tensor(answers, dtype=torch.float64) for answers in (ours, theirs))
+    if str(records[0].prompt)[-1].isspace():  # lm-eval adds the score of this white space to that of every label
+        first, second = first.log_softmax(-1), second.log_softmax(-1)
     return (first.argmax(-1) == second.argmax(-1)).float().mean().item(), (first - second).abs().max().item()
 
 
@@ -184,7 +187,7 @@ def compare(subject: Subject, name: str, scale: float, seed: int, batch_size: in
     ours, records = call(run_harness, subject, workload.task, options)
     batch_size = batch_size or call(best_batch_size, subject, records)
     theirs = call(run_lm_eval, subject, records, batch_size)
-    same, gap = agreement(ours.answers, theirs.answers)
+    same, gap = agreement(ours.answers, theirs.answers, records)
     if subject.dtype == "float32" and (gap or 0) > 1e-3:
         raise SystemExit(f"{name}: the scores differ from lm-eval's by {gap}")
     times = (f"{ours.seconds:.1f}", f"{theirs.seconds:.1f}", batch_size, f"{theirs.seconds / ours.seconds:.2f}x")
@@ -207,9 +210,7 @@ def parse_options(about: str | None) -> tuple[argparse.Namespace, Subject]:
     options = parser.parse_args()
     tokenizer = options.tokenizer or (SMALL_MODEL if options.model.startswith("random-") else options.model)
     dtype = options.dtype or ("float32" if options.device == "cpu" else "bfloat16")
-    # lm-eval also scores the line break that ends a chat prompt, which only a trained chat model is sure of.
-    chat = "off" if options.model.removeprefix("random-") in SHAPES else options.chat_template
-    return options, Subject(options.model, tokenizer, options.device, dtype, chat)
+    return options, Subject(options.model, tokenizer, options.device, dtype, options.chat_template)
 
 
 def main() -> None:

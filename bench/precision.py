@@ -23,7 +23,10 @@ def main() -> None:
     rows: list[list[Cell]] = []
     for task, items in ITEMS.items():
         exact, records = run_harness(half, task, {"limit": round(items * options.scale)})
-        rows += [[task, len(records), tool, *agreement(t.answers, exact.answers)] for tool, t in trials[task].items()]
+        rows += [
+            [task, len(records), tool, *agreement(t.answers, exact.answers, records)]
+            for tool, t in trials[task].items()
+        ]
     title = f"{subject.model} on {subject.device}: bfloat16 against float32"
     print_tables(
         [

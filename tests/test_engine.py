@@ -16,7 +16,7 @@ from harness.backends.local.forks import ForkedPasses
 from harness.backends.local.generation import generate
 from harness.backends.local.passes import TREE_MODEL_TYPES, PaddedPasses
 from harness.backends.local.tree import NO_TOKENS, Branch, lay_out
-from harness.backends.local.writing import Decoding
+from harness.backends.local.writing import Decoding, Writer
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -98,10 +98,34 @@ def test_scores_equal_the_plain_forward_pass(architecture):
 def test_batched_generation_equals_greedy_decoding_whatever_the_checkpoint_asks(architecture):
     model, tokenizer = build(architecture), tiny_models.tokenizer()
     model.generation_config.update(do_sample=True, temperature=5.0, repetition_penalty=9.0, no_repeat_ngram_size=1)
-    prompts = [query.context for query in overlapping_queries()[::2]]
-    replies = dict(generate(Engine(model), tokenizer, prompts, Decoding(6, 0, None, False)))
-    assert [replies[i].text for i in range(4)] == [tokenizer.decode(greedy(model, p.tolist(), 6)) for p in prompts]
+    engine, prompts = Engine(model), [query.context for query in overlapping_queries()[::2]]
+    expected = [tokenizer.decode(greedy(model, prompt.tolist(), 6)) for prompt in prompts]
+    for rows in (4, 3, 1):  # with no prefix in common, with one, and with all of the prompt
+        replies = dict(generate(engine, tokenizer, prompts[:rows], Decoding(6, 0, None, False)))
+        assert [replies[i].text for i in range(rows)] == expected[:rows]
     assert model.generation_config.repetition_penalty == 9
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma2", "gpt_oss"])
+def test_every_step_after_a_prefix_that_is_stored_once_has_the_plain_logits(architecture, monkeypatch):
+    """The window slides off the prefix, the cache grows, and ended rows leave it."""
+    model, steps, rng = build(architecture), [], np.random.default_rng(2)
+    root = rng.integers(4, 1000, 9)
+    prompts = [np.r_[root, rng.integers(4, 1000, own)].astype(np.int32) for own in (0, 1, 3, 20)]
+    step = Writer.step
+
+    def watched(writer, rows, logits):
+        writer.limits = [4 if len(prompt) > 20 else 40 for prompt in writer.prompts]
+        going = [(row, own) for row, own in zip(rows, logits, strict=True) if row not in writer.replies]
+        steps.extend(([*writer.prompts[row], *writer.written[row]], own) for row, own in going)
+        return step(writer, rows, logits)
+
+    monkeypatch.setattr(Writer, "step", watched)
+    list(generate(Engine(model), tiny_models.tokenizer(), prompts, Decoding(40, 1.0, 0, False)))
+    assert max(len(tokens) for tokens, _ in steps) > 45
+    for tokens, logits in steps[::5]:
+        with torch.no_grad():
+            assert (model(torch.tensor([tokens], device=DEVICE)).logits[0, -1] - logits).abs().max() < 1e-4
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "lfm2"])
@@ -133,14 +157,15 @@ def test_long_prompts_in_large_blocks(architecture):
 
 
 @pytest.mark.skipif(DEVICE != "cpu" or not torch.backends.mkldnn.is_available(), reason="needs oneDNN on the CPU")
-@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
-def test_onednn_is_used_only_with_avx512_and_changes_no_score(architecture, monkeypatch):
+@pytest.mark.parametrize("architecture", ["llama", "gpt2", "qwen2"])
+def test_each_kind_of_processor_gets_its_own_products_and_the_same_scores(architecture, monkeypatch):
     model, root = build(architecture), np.random.default_rng(1).integers(4, 1000, 600, dtype=np.int32)
     queries = [Query(np.r_[root, query.context], query.labels) for query in overlapping_queries()[:2]]
-    for capability, expected in (("AVX2", set()), ("AVX512", {"oneDNN products", "oneDNN attention"})):
+    kernels = {"DEFAULT": set(), "AVX2": {"transposed products"}, "AVX512": {"oneDNN products", "oneDNN attention"}}
+    for capability, expected in kernels.items():
         monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", capability.__str__)
         engine = Engine(model)
-        assert {name for name in engine.path["kernels"] if "oneDNN" in name} == expected
+        assert {*engine.path["kernels"]} - {"lean rotary", "fused GELU"} == expected
         assert np.abs(scores(engine, queries) - reference(model, queries)).max() < 1e-4
 
 

@@ -32,18 +32,24 @@ class Layer:
     softcap: float | None
     sinks: Tensor | None = None  # by head, the logit of a key that takes attention and gives nothing
 
+    def weights(self, scores: Tensor, mask: Tensor, size: int) -> Tensor:
+        """From the products of queries and keys of this size, as [batch, heads, queries, keys], which it overwrites."""
+        scores.mul_(self.scaling or size**-0.5)
+        if self.softcap:
+            scores.div_(self.softcap).tanh_().mul_(self.softcap)
+        scores.add_(mask)
+        if self.sinks is None:
+            return scores.softmax(-1, dtype=torch.float32).to(scores.dtype)
+        # The rows of a key head run through its query heads, again and again.
+        by_head = self.sinks.view(scores.shape[1], -1).to(scores.device, scores.dtype)
+        sinks = by_head.repeat(len(scores), 1, scores.shape[2] // by_head.shape[1])[..., None]
+        return torch.cat([scores, sinks], -1).softmax(-1, dtype=torch.float32)[..., :-1].to(scores.dtype)
+
     def attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
         """Takes [batch, heads, tokens, size], and a mask of [batch, 1, queries, keys]."""
+        if self.sinks is not None or self.softcap:
+            return self.weights(query @ key.mT, mask, query.shape[-1]) @ value
         scale = self.scaling or query.shape[-1] ** -0.5
-        if self.sinks is not None:
-            scores = (query @ key.mT).mul_(scale).add_(mask)
-            # The rows of a key head run through its query heads, again and again.
-            by_head = self.sinks.view(query.shape[1], -1).to(scores.device, scores.dtype)
-            sinks = by_head.repeat(len(query), 1, query.shape[2] // by_head.shape[1])[..., None]
-            return torch.cat([scores, sinks], -1).softmax(-1, dtype=torch.float32)[..., :-1].to(value.dtype) @ value
-        if self.softcap:
-            scores = torch.tanh(query @ key.mT * scale / self.softcap) * self.softcap + mask
-            return scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value
         if mask.shape[2:].numel() >= _LARGE_BLOCK and suits_onednn(query) and onednn_attention_works():
             heads = [
                 onednn_attention(query[block, head] * scale, key[block, head], value[block, head], mask[block, 0])

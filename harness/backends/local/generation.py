@@ -1,7 +1,8 @@
 """Batched generation. Prompts go through the prefix tree where it applies, and through `generate` otherwise."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import psutil
@@ -13,7 +14,7 @@ from harness.backends.local import attention
 from harness.backends.local.encoding import Tokens
 from harness.backends.local.engine import BUDGETS, Engine
 from harness.backends.local.passes import TreePasses, padded
-from harness.backends.local.row_cache import RowCache
+from harness.backends.local.row_cache import RowCache, stored_once
 from harness.backends.local.tree import Branch
 from harness.backends.local.writing import Decoding, Writer
 from harness.core.replies import Failure, Text
@@ -32,15 +33,18 @@ def generate(
     ends = {tokenizer.eos_token_id, *(stated if isinstance(stated, list) else [stated])} - {None}
     limits = [_room(engine, len(prompt), decoding.max_tokens) for prompt in prompts]
     yield from ((index, Failure("too_long")) for index, limit in enumerate(limits) if limit < 1)
-    waiting = sorted((index for index, limit in enumerate(limits) if limit > 0), key=lambda index: -len(prompts[index]))
     use_tree = isinstance(engine.passes, TreePasses) and not engine.is_stretched(
         max(map(len, prompts)) + decoding.max_tokens
     )
+    waiting = [index for index, limit in enumerate(limits) if limit > 0]
+    waiting.sort(key=lambda index: prompts[index].tobytes() if use_tree else -len(prompts[index]))
     may_pad = use_tree or _padding_is_harmless(engine, prompts, decoding.max_tokens)
 
     def write_batch(budget: int) -> Writer:
-        length = len(prompts[waiting[0]]) + limits[waiting[0]]
-        rows = _tree_rows(engine, length, budget) if use_tree else 8 * budget // length if may_pad else 1
+        if use_tree:
+            rows = _tree_rows(engine, ((prompts[index], limits[index]) for index in waiting), budget)
+        else:
+            rows = 8 * budget // (len(prompts[waiting[0]]) + limits[waiting[0]]) if may_pad else 1
         batch = waiting[: max(rows, 1)]
         writer = Writer(
             [prompts[i] for i in batch],
@@ -70,7 +74,8 @@ def _room(engine: Engine, length: int, max_tokens: int) -> int:
     return min(max_tokens, engine.context_length - used + 1)
 
 
-def _tree_rows(engine: Engine, length: int, budget: int) -> int:
+def _tree_rows(engine: Engine, waiting: Iterable[tuple[Tokens, int]], budget: int) -> int:
+    """How many of the sorted prompts, each with its token limit, have room in the cache together."""
     assert isinstance(engine.passes, TreePasses)
     device = engine.model.device
     token_bytes = sum(key[0].nbytes + value[0].nbytes for key, value in engine.passes.carried.values())
@@ -80,17 +85,21 @@ def _tree_rows(engine: Engine, length: int, budget: int) -> int:
     else:
         memory = min(psutil.virtual_memory().available // 4, _MOST_CPU_CACHE_BYTES)
         most = _MOST_CPU_ROWS
-    rows = min(memory // (token_bytes * length), most)
-    return int(rows * budget // BUDGETS.get(device.type, BUDGETS["cpu"]))
+    share = budget / BUDGETS.get(device.type, BUDGETS["cpu"])
+    batch, longest = list(islice(waiting, int(most * share))), 0
+    for rows, (prompt, limit) in enumerate(batch):
+        longest = max(longest, len(prompt) + limit)
+        if (rows + 1) * (longest - stored_once(batch[0][0], prompt, device)) * token_bytes > memory * share:
+            return rows
+    return len(batch)
 
 
 def _write_by_tree(engine: Engine, writer: Writer, budget: int) -> None:
     passes = engine.passes
     assert isinstance(passes, TreePasses)
-    rows = sorted(range(len(writer.prompts)), key=lambda row: writer.prompts[row].tobytes())
-    branches = [Branch(writer.prompts[row]) for row in rows]
+    rows, branches = list(range(len(writer.prompts))), [Branch(prompt) for prompt in writer.prompts]
     with passes.running():
-        cache = RowCache([len(branch.tokens) for branch in branches], passes.device)
+        cache = RowCache(writer.prompts, passes.device)
         first: list[Tensor] = []
         while (done := sum(map(len, first))) < len(branches):
             first.append(passes.logits(branches[done:], budget, partial(cache.fill, done))[1])

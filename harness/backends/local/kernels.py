@@ -16,6 +16,7 @@ from transformers.pytorch_utils import Conv1D
 Forward = Callable[..., Tensor]
 Swaps = dict[nn.Module | ModuleType, Callable[..., Any]]
 _HEAD_ROWS = 16_384
+_FEW_TOKENS = 128
 # These share Llama's normalisation and rotary embedding. The check at load confirms it.
 _LLAMA_LIKE = ("Granite", "Llama", "Ministral", "Mistral", "Mixtral", "Qwen2", "Qwen3", "Qwen3Moe", "SmolLM3")
 _PLAIN_RMS_NORMS = {f"{family}RMSNorm" for family in _LLAMA_LIKE}
@@ -64,6 +65,8 @@ def kernels_for(model: Any) -> dict[str, Swaps]:
             continue
         if _is_plain(module, nn.Linear, Conv1D) and suits_onednn(module.weight):
             kernels["oneDNN products"][module] = partial(_onednn_linear, module)
+        elif _is_plain(module, nn.Linear) and _is_float32_on(module.weight, "AVX2"):
+            kernels["transposed products"][module] = partial(_transposed_linear, module)
         elif type(module).__name__ in _PLAIN_RMS_NORMS and module.weight.is_cuda:
             kernels["fused norm"][module] = partial(_fused_rms_norm, module)
         elif type(module) is NewGELUActivation:  # the same formula, in one kernel
@@ -82,10 +85,22 @@ def together(kernels: Mapping[str, Swaps]) -> Swaps:
     return {owner: function for swaps in kernels.values() for owner, function in swaps.items()}
 
 
+def _is_float32_on(weight: Tensor, instructions: str) -> bool:
+    on_cpu = weight.device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == instructions
+    return on_cpu and weight.dtype == torch.float32
+
+
+def _transposed_linear(module: nn.Linear, states: Tensor) -> Tensor:
+    """For a few tokens, as in generation, torch's product is up to twice as fast with the weights on the left."""
+    if states.shape[:-1].numel() > _FEW_TOKENS:
+        return nn.functional.linear(states, module.weight, module.bias)
+    output = (module.weight @ states.reshape(-1, states.shape[-1]).T).T.contiguous()
+    return (output if module.bias is None else output.add_(module.bias)).view(*states.shape[:-1], len(module.weight))
+
+
 def suits_onednn(weight: Tensor) -> bool:
     """On AMD processors torch's default products leave AVX-512 unused. Without AVX-512, they are the faster ones."""
-    wide = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.backends.mkldnn.is_available()
-    return wide and weight.device.type == "cpu" and weight.dtype == torch.float32
+    return _is_float32_on(weight, "AVX512") and torch.backends.mkldnn.is_available()
 
 
 def _onednn_linear(module: Any, states: Tensor) -> Tensor:
