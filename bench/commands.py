@@ -56,16 +56,16 @@ def hosted(folder: Path) -> Iterator[str]:
     """The server answers at once, so these are the tool's own seconds."""
     url = start_server(latency=0)
     server = f"--model openai:m --base-url {url} --price 1,1"
-    for task in ("flip", "circa"):
-        yield from (f"eval --task {task} {server} {JSON}", f"eval --task {task} {server} {JSON}")
+    for task in ("flip", "imppres"):
+        yield from [f"eval --task {task} {server} {JSON}"] * 2
         yield f"import harness; harness.evaluate('{task}', 'openai:m', base_url='{url}', output='api')"
     yield f"eval --task swordsman {server} --max-cost 100 --samples 5 --temperature 1 {JSON}"
-    yield f"eval --task flip,swordsman {server} --hide default --hide context --shots 0 --shots 4 --output grid"
+    yield f"eval --task flip,swordsman {server} --hide default --hide context --shots 0 --shots 2 --output grid"
     yield "table grid"
     yield f"eval --task flip-explain {server} {JSON}"
     (run,) = (path.relative_to(folder) for path in folder.glob("results/flip-explain/*"))
     yield f"judge {run} {server}"
-    yield f"import harness; harness.judge('{run}', 'openai:other', base_url='{url}')"
+    yield f"import harness; harness.evaluate('flip-explain', 'openai:m', judge='openai:other', base_url='{url}')"
 
 
 def scaling(folder: Path) -> Iterator[str]:

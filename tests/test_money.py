@@ -12,6 +12,9 @@ import pytest
 from respondents import Respondent
 from scripted_server import Response, completion, error, prompt_of
 
+from harness.backends.api.pacing import Pace
+from harness.backends.api.workers import in_parallel
+
 PRICE = ("--price", "1000,5000")  # so that a reply of 10 and 2 tokens costs 2 cents
 
 
@@ -144,3 +147,12 @@ def test_a_stop_never_buys_a_batch_twice(command, ask, server, knower, stop, con
     api.is_running = lambda: False
     assert ask("--limit", 2, *then)["accuracy"] == ask("--limit", 6, *then)["accuracy"] == 1
     assert (len(api.batches), len(server.requests)) == (1, 0)
+
+
+def test_paid_replies_never_pile_up_ahead_of_their_storing():
+    asked, ahead = [], []
+    for stored, _ in enumerate(in_parallel(asked.append, 200, Pace(4, None))):
+        time.sleep(0.001)
+        ahead.append(len(asked) - stored)
+    assert len(ahead) == 200
+    assert max(ahead) <= 8

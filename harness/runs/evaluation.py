@@ -1,12 +1,13 @@
 """The one loop: skip what is stored, ask for the rest, append each reply, then summarise."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from tqdm.auto import tqdm
 
@@ -152,10 +153,9 @@ class Evaluation:
         with backend_errors(self.backend):
             self.backend.load()
         loaded = time.perf_counter()
-        quiet = not log.isEnabledFor(logging.INFO)
         with (
             self.folder.appending() as append,
-            tqdm(total=len(steps), desc=self.job.task.name, unit="req", smoothing=0, disable=quiet) as bar,
+            _progress_bar(self.job.task.name, len(steps)) as bar,
         ):
 
             def ask(some: Sequence[Step]) -> None:
@@ -209,3 +209,9 @@ class Evaluation:
                 if isinstance(outcome, Scores) and len(outcome.logprobs) != len(requests[index].order):
                     raise ValueError(f"{len(outcome.logprobs)} logprobs for {len(requests[index].order)} options")
                 yield index, outcome
+
+
+def _progress_bar(name: str, total: int) -> "tqdm[NoReturn]":
+    pause = 0.1 if sys.stderr.isatty() else 5  # a log file keeps every update
+    quiet = not log.isEnabledFor(logging.INFO)
+    return tqdm(total=total, desc=name, unit="req", smoothing=0, mininterval=pause, disable=quiet)

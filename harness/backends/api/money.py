@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 
 from harness.core.errors import Halt
 from harness.core.replies import Usage
@@ -35,15 +36,15 @@ def find_prices(model: str, url: str, given: tuple[float, float] | None) -> Pric
     else:
         return None
 
-    def cost(usage: Usage) -> float:
-        tokens = genai_prices.Usage(
-            input_tokens=usage.get("input", 0),
-            output_tokens=usage.get("output", 0),
-            cache_read_tokens=min(usage.get("cached", 0), usage.get("input", 0)),
-        )
+    @cache  # the library is slow, and counts repeat
+    def cost(read: int, written: int, cached: int) -> float:
+        tokens = genai_prices.Usage(input_tokens=read, output_tokens=written, cache_read_tokens=min(cached, read))
         return float(listed.model.calc_price(tokens, listed.provider).total_price)
 
-    return Prices(f"{listed.provider.name}'s list price", cost)
+    return Prices(
+        f"{listed.provider.name}'s list price",
+        lambda usage: cost(usage.get("input", 0), usage.get("output", 0), usage.get("cached", 0)),
+    )
 
 
 class Budget:

@@ -17,10 +17,13 @@ def in_parallel(ask: Callable[[int], Outcome], count: int, pace: Pace) -> Iterat
     """After an error or Ctrl-C nothing new is sent, but replies in flight are yielded before it is raised."""
     waiting = iter(range(count))
     outcomes: SimpleQueue[tuple[int, Outcome] | BaseException | None] = SimpleQueue()
+    # Against a fast server the workers would outrun the caller, and a kill would lose all that it had not yet stored.
+    unstored = threading.Semaphore(2 * pace.most)
 
     def work() -> None:
         try:
             for index in waiting:
+                unstored.acquire()
                 outcomes.put((index, ask(index)))
         except Stopped:
             pass
@@ -40,6 +43,7 @@ def in_parallel(ask: Callable[[int], Outcome], count: int, pace: Pace) -> Iterat
                     working -= 1
                 elif isinstance(outcome, tuple):
                     yield outcome
+                    unstored.release()
                 else:
                     failure = failure or outcome
                     pace.stop()
@@ -47,6 +51,7 @@ def in_parallel(ask: Callable[[int], Outcome], count: int, pace: Pace) -> Iterat
                         log.warning("\nWaiting for the replies in flight. Press Ctrl-C again to drop them.")
     finally:
         pace.stop()
+        unstored.release(pace.most)
     if failure:
         raise failure
 
