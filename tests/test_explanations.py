@@ -163,6 +163,27 @@ def test_the_judges_options_in_eval(cli, server, monkeypatch):
     assert "secret" not in str(other.envelopes)
 
 
+@pytest.mark.parametrize("apart", [False, True])
+def test_a_repeated_experiment_sends_the_judges_work_and_key_to_the_same_server(cli, server, monkeypatch, apart):
+    server.script = reply
+    monkeypatch.setenv("OURS", "model-secret")
+    monkeypatch.setenv("THEIRS", "judge-secret")
+    with Server() as other, Server() as stranger:
+        monkeypatch.setenv("OPENAI_BASE_URL", stranger.url)
+        other.script = judges
+        own = ("--judge-base-url", other.url, "--judge-api-key-env", "THEIRS") if apart else ()
+        model = ("--model", "openai:wise", "--base-url", server.url, "--api-key-env", "OURS")
+        cli.ok("eval", "--task", "flip,flip-explain", *model, "--limit", 2, "--judge", "openai:judge", *own)
+        first = len(server.requests), len(other.requests)
+        recipes = [shutil.copy(path, f"{n}.toml") for n, path in enumerate(Path("results").glob("*/*/experiment.toml"))]
+        shutil.rmtree("results")
+        for recipe in recipes:
+            cli.ok("run", recipe)
+    assert (len(server.requests), len(other.requests), stranger.requests) == (2 * first[0], 2 * first[1], [])
+    assert "judge-secret" not in str(server.envelopes)
+    assert "model-secret" not in str(other.envelopes)
+
+
 def test_runs_scored_by_the_embedder_are_labelled_unranked_and_can_be_judged(cli, server):
     shutil.copytree(ROOT / "tests/released/format-1/flip-explain", "results/flip-explain")
     board = json.loads(cli.ok("leaderboard", "--format", "json"))

@@ -1,6 +1,6 @@
 """Carries a design out. One model's failure does not stop the others, and each run keeps the file that repeats it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from harness.core.errors import HarnessError, InputError, Unsuited
@@ -45,7 +45,8 @@ class Execution:
                 continue
             options = {name: getattr(job.settings, name) for name in SETTINGS}
             options["judge"] = options["judge"] if job.task.explain else None
-            self._write(run.path / EXPERIMENT_FILE, [self._words[id(job.task)]], [model], options)
+            if text := self._recipe([self._words[id(job.task)]], [model], options):
+                write_file(run.path / EXPERIMENT_FILE, text)
             if evaluation.failure:
                 self.errors.append(HarnessError(f"{evaluation.name}: " * (self.count > 1) + evaluation.failure))
             if job.settings.judge and job.task.explain and run.complete:
@@ -54,7 +55,8 @@ class Execution:
                 yield run
         if self.count > 1 and experiment.leads and len(failed) < len(experiment.models):
             folder = Path(experiment.conditions[0].settings.output).expanduser()
-            self._write(folder, list(self._words.values()), range(len(experiment.models)), dict(self.design.options))
+            if text := self._recipe(self._words.values(), range(len(experiment.models)), self.design.options):
+                write_file(folder / f"experiment-{short_digest(text)[:8]}.toml", text)
         if isinstance(experiment, JudgedExperiment):
             yield from experiment.graded(to_grade)
 
@@ -69,11 +71,13 @@ class Execution:
 
         return self.experiment.shared(run_all)
 
-    def _write(self, path: Path, words: list[str | None], models: Sequence[int], options: dict[str, object]) -> None:
-        """Into a folder, under a name of its own."""
-        pairs = [(self.experiment.models[number], self.experiment.backends[number]) for number in models]
-        if all(words) and (text := recipe(list(dict.fromkeys(map(str, words))), pairs, options)):
-            write_file(path / f"experiment-{short_digest(text)[:8]}.toml" if path.is_dir() else path, text)
+    def _recipe(
+        self, words: Collection[str | None], models: Sequence[int], options: Mapping[str, object]
+    ) -> str | None:
+        experiment = self.experiment
+        pairs = [(experiment.models[number], experiment.backends[number]) for number in models]
+        judge = experiment.judge.source if isinstance(experiment, JudgedExperiment) and options["judge"] else None
+        return recipe(list(dict.fromkeys(map(str, words))), pairs, judge, options) if all(words) else None
 
 
 def distinct(runs: Sequence[Run]) -> list[Run]:

@@ -4,7 +4,7 @@ import json
 import os
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from glob import glob
+from glob import escape, glob
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +21,7 @@ _MAX_BYTES = 10_000_000
 _MAY_BE_FOLDERS = ("model", "judge", "data", "tokenizer")
 _MAY_BE_PATHS = (*_MAY_BE_FOLDERS, "tasks", "prompt", "system", "language")
 # How a run was hurried or paid for, and where it lies, are no part of its result.
-_NOT_REPEATED = (
-    "output",
-    "max_cost",
-    "device",
-    "delete_downloads",
-    "concurrency",
-    "requests_per_minute",
-    "judge_base_url",
-)
+_NOT_REPEATED = ("output", "max_cost", "device", "delete_downloads", "concurrency", "requests_per_minute")
 
 
 def read_design(path: Path, overrides: Mapping[str, Any]) -> Design:
@@ -56,7 +48,9 @@ def read_design(path: Path, overrides: Mapping[str, Any]) -> Design:
         raise InputError(f"{path.name}: {error}") from error
 
 
-def recipe(tasks: Sequence[str], models: Sequence[tuple[Model, Backend]], options: Mapping[str, Any]) -> str | None:
+def recipe(
+    tasks: Sequence[str], models: Sequence[tuple[Model, Backend]], judge: object, options: Mapping[str, Any]
+) -> str | None:
     """The file that repeats an experiment, with Hub models at their commits. None if a model lives only in memory."""
     import tomli_w
 
@@ -64,7 +58,11 @@ def recipe(tasks: Sequence[str], models: Sequence[tuple[Model, Backend]], option
         options.get("judge"), str | None
     ):
         return None
-    shared = _stated({name: value for name, value in options.items() if name not in OF_A_MODEL})
+    # A model's server is written under that model, so the judge's must be named even where the two shared one.
+    judges = {"judge_base_url": _address(judge), "judge_api_key_env": None}
+    if isinstance(judge, ApiBackend):
+        judges["judge_api_key_env"] = judge.settings.api_key_env
+    shared = _stated({name: value for name, value in options.items() if name not in OF_A_MODEL} | judges)
     table = {"tasks": list(map(_unplaced, tasks)), **shared, "models": [_entry(*pair) for pair in models]}
     heading = f"# Written by implicature-harness {VERSION}. Repeat it with `harness run` and this file's path.\n"
     return heading + tomli_w.dumps(table)
@@ -103,7 +101,7 @@ def _expanded(entry: dict[str, Any], folder: Path) -> Iterator[dict[str, Any]]:
     if not (isinstance(pattern := entry.get("model"), str) and "*" in pattern):
         yield entry
         return
-    if not (found := sorted(glob(os.path.join(folder, os.path.expanduser(pattern), "")))):
+    if not (found := sorted(glob(os.path.join(escape(os.fspath(folder)), os.path.expanduser(pattern), "")))):
         raise InputError(f"No folder fits {pattern}.")
     for path in found:
         yield entry | {"model": path} | ({"name": f"{entry['name']}/{Path(path).name}"} if "name" in entry else {})
@@ -112,14 +110,19 @@ def _expanded(entry: dict[str, Any], folder: Path) -> Iterator[dict[str, Any]]:
 def _entry(model: Model, backend: Backend) -> dict[str, Any]:
     own = {name: getattr(model.settings, name) for name in OF_A_MODEL}
     entry = {"model": _unplaced(model.source), "name": model.name or backend.name}
-    address, own["base_url"] = own["base_url"], None  # as given, it may hold a password
-    if isinstance(backend, ApiBackend):
-        own["base_url"] = address and backend.endpoint.redact(backend.endpoint.url)
-    elif hasattr(backend, "pinned"):
+    own["base_url"] = _address(backend)
+    if hasattr(backend, "pinned"):
         pinned = backend.pinned()
         entry["model"] = pinned.pop("model", entry["model"])
         own |= pinned
     return entry | _stated(own)
+
+
+def _address(backend: object) -> str | None:
+    """Not as it was given, since that may hold a password."""
+    if isinstance(backend, ApiBackend) and backend.settings.base_url:
+        return backend.endpoint.redact(backend.endpoint.url)
+    return None
 
 
 def _stated(options: Mapping[str, Any]) -> dict[str, Any]:

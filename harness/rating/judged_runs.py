@@ -28,12 +28,12 @@ class JudgedExperiment(Experiment):
         judge = Model(settings.judge, self._settings)
         check_server_is_used([*models, judge])
         super().__init__(conditions, models, Budget(settings.max_cost))
-        self._judge = replace(judge, source=open_backend(judge, self._settings))
-        if isinstance(self._judge.source, ApiBackend):
-            self._judge.source.spend_from(self._budget)
+        self.judge = replace(judge, source=open_backend(judge, self._settings))
+        if isinstance(self.judge.source, ApiBackend):
+            self.judge.source.spend_from(self._budget)
 
     def graded(self, runs: Sequence[Run]) -> list[Run]:
-        return Judging(runs, self._judge, self._settings, self._budget).graded_runs() if runs else []
+        return Judging(runs, self.judge, self._settings, self._budget).graded_runs() if runs else []
 
 
 def _judges_own(settings: Settings) -> Settings:
