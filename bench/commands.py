@@ -48,8 +48,6 @@ def models(folder: Path) -> Iterator[str]:
     yield f"eval --task flip --model {SMOL} --scoring likelihood {JSON}"
     yield f"import harness; harness.evaluate('flip', '{SMOL}', scoring='likelihood', output='api')"
     yield f"eval --task flip-explain --model {SMOL} --limit 32 {JSON}"
-    (run,) = (path.relative_to(folder) for path in folder.glob("results/flip-explain/*"))
-    yield from (f"rate {run}", f"ratings {run}")
 
 
 def hosted(folder: Path) -> Iterator[str]:
@@ -64,7 +62,7 @@ def hosted(folder: Path) -> Iterator[str]:
     yield "table grid"
     yield f"eval --task flip-explain {server} {JSON}"
     (run,) = (path.relative_to(folder) for path in folder.glob("results/flip-explain/*"))
-    yield f"judge {run} {server}"
+    yield from (f"judge {run} {server}", f"rate {run}", f"ratings {run}")
     yield f"import harness; harness.evaluate('flip-explain', 'openai:m', judge='openai:other', base_url='{url}')"
 
 

@@ -32,9 +32,9 @@ LM_EVAL_TASK = {
 
 def start_server(latency: float = LATENCY) -> str:
     async def complete(request: web.Request) -> web.Response:
-        await request.read()
+        answer = "3" if b"from 1 (worst)" in await request.read() else "B"  # a judge is asked for grades too
         await asyncio.sleep(latency)
-        choice = {"index": 0, "message": {"role": "assistant", "content": "B"}, "finish_reason": "stop"}
+        choice = {"index": 0, "message": {"role": "assistant", "content": answer}, "finish_reason": "stop"}
         return web.json_response({"choices": [choice]})
 
     app, loop = web.Application(), asyncio.new_event_loop()

@@ -65,8 +65,8 @@ class Resource:
 def need_packages() -> None:
     if missing := [name for name in _PACKAGES if not find_spec(name)]:
         raise DataUnavailable(
-            f'This needs {", ".join(missing)}. In the project\'s folder, run: pip install ".[studies]" && '
-            "harness study setup"
+            f"This needs {', '.join(missing)}. Install this tool again with [studies] after its folder or wheel, such "
+            'as pip install ".[studies]" in a clone, and then run: harness study setup'
         )
 
 

@@ -10,7 +10,7 @@ import msgspec
 from harness.core.records import ItemText, Record
 from harness.core.results import ItemScore
 from harness.report.boards import Board
-from harness.report.quotes import NO_MAIN_CHOICE, has_records, main_choice, quoted_items, records_by_item
+from harness.report.quotes import has_records, main_choice, quoted_items, records_by_item
 from harness.scoring.summary import label_probabilities
 
 log = logging.getLogger(__name__)
@@ -72,8 +72,7 @@ def _answer(score: ItemScore, asked: Sequence[Record], options: Sequence[str]) -
     if not asked or (score.credits and len(asked) != len(score.credits)) or sorted(asked[0].options) != sorted(options):
         return answer  # the records are missing or torn, and a mean of the rest would mislead
     answer.chosen = _by_option([(record, record.shares) for record in asked if record.labels], options)
-    if answer.chosen and score.credits and max(answer.chosen) <= 0.5 and sum(answer.chosen) > 0.5:
-        answer.choice = NO_MAIN_CHOICE
+    answer.choice = main_choice(score, answer.chosen)
     answer.probabilities = _by_option([(r, shares) for r in asked if (shares := label_probabilities(r))], options)
     answer.replies = [
         (

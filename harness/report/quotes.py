@@ -7,7 +7,6 @@ from harness.core.records import ItemText, Record
 from harness.core.results import ItemScore, Run
 from harness.runs.store import RECORDS_FILE, read_items, read_records
 
-NO_MAIN_CHOICE = "none stands out"
 RecordsByItem = Mapping[str, Sequence[Record]]
 
 
@@ -42,8 +41,8 @@ def _as_asked(record: Record) -> ItemText:
     return ItemText(id=record.item_id, context=prompt_text(record), options=record.options, gold=gold)
 
 
-def main_choice(item: ItemScore) -> str:
-    """The name of the option that was chosen most of the time."""
+def main_choice(item: ItemScore, by_option: Sequence[float] = ()) -> str:
+    """The name of the option that was chosen most of the time. `by_option` has each one's share, if that is known."""
     if item.rate is not None:
         return f"{item.rate:.0%}, people {item.human:.0%}"
     if not item.credits:
@@ -51,4 +50,6 @@ def main_choice(item: ItemScore) -> str:
     shares = {**item.chosen, "no answer": 1 - sum(item.chosen.values())}
     name = max(shares, key=shares.__getitem__)
     # Several options share the name "distractor", so even an even spread gives it the most.
-    return name if shares[name] > (0.75 if name == "distractor" else 0.5) + 1e-9 else NO_MAIN_CHOICE
+    leads = shares[name] > (0.75 if name == "distractor" else 0.5) + 1e-9
+    is_spread = max(by_option, default=0) <= 0.5 < sum(by_option)
+    return name if leads and not is_spread else "none stands out"

@@ -214,4 +214,4 @@ class Evaluation:
 def _progress_bar(name: str, total: int) -> "tqdm[NoReturn]":
     pause = 0.1 if sys.stderr.isatty() else 5  # a log file keeps every update
     quiet = not log.isEnabledFor(logging.INFO)
-    return tqdm(total=total, desc=name, unit="req", smoothing=0, mininterval=pause, disable=quiet)
+    return tqdm(total=total, desc=name.lstrip("."), unit="req", smoothing=0, mininterval=pause, disable=quiet)
