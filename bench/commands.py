@@ -75,7 +75,7 @@ def scaling(folder: Path) -> Iterator[str]:
         yield f"eval --task custom --data {count}.csv --model baseline:longest --output {count} {JSON}"
         if count < 300_000:
             yield f"import harness; harness.evaluate('custom', 'baseline:longest', data='{count}.csv', output='api')"
-            yield f"survey --task custom --data {count}.csv"
+            yield f"survey --task custom --data {count}.csv --limit 10000"
     yield f"eval --task custom --data 30000.csv --model tiny --scoring likelihood --limit 3000 {JSON}"
 
 
