@@ -1,5 +1,7 @@
 """The prefix tree and padded batches against one-at-a-time forward passes."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import tiny_models
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 from tiny_models import ARCHITECTURES, plain_logprob
 
 from harness import HarnessError
-from harness.backends.local import attention
+from harness.backends.local import attention, kernels
 from harness.backends.local.encoding import Query
 from harness.backends.local.engine import Engine
 from harness.backends.local.forks import ForkedPasses
@@ -161,9 +163,17 @@ def test_long_prompts_in_large_blocks(architecture):
 def test_each_kind_of_processor_gets_its_own_products_and_the_same_scores(architecture, monkeypatch):
     model, root = build(architecture), np.random.default_rng(1).integers(4, 1000, 600, dtype=np.int32)
     queries = [Query(np.r_[root, query.context], query.labels) for query in overlapping_queries()[:2]]
-    kernels = {"DEFAULT": set(), "AVX2": {"transposed products"}, "AVX512": {"oneDNN products", "oneDNN attention"}}
-    for capability, expected in kernels.items():
+    processors = {
+        ("Apple M2", "DEFAULT"): set(),
+        ("AMD EPYC 7763", "AVX2"): {"transposed products"},
+        ("Intel Xeon", "AVX512"): {"oneDNN products"},
+        ("AMD EPYC 9B45", "AVX512"): {"oneDNN products", "oneDNN attention"},
+    }
+    helps = kernels._onednn_attention_helps.__wrapped__
+    for (name, capability), expected in processors.items():
         monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", capability.__str__)
+        monkeypatch.setattr(torch.cpu, "get_capabilities", {"cpu_name": name}.copy, raising=False)
+        monkeypatch.setattr(kernels, "_onednn_attention_helps", cache(helps))
         engine = Engine(model)
         assert {*engine.path["kernels"]} - {"lean rotary", "fused GELU"} == expected
         assert np.abs(scores(engine, queries) - reference(model, queries)).max() < 1e-4

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
-from harness.backends.local.kernels import onednn_attention, onednn_attention_works, suits_onednn
+from harness.backends.local.kernels import onednn_attention, suits_onednn_attention
 from harness.backends.local.tree import Layout, Slots
 
 _NAME = "prefix_tree"
@@ -50,7 +50,7 @@ class Layer:
         if self.sinks is not None or self.softcap:
             return self.weights(query @ key.mT, mask, query.shape[-1]) @ value
         scale = self.scaling or query.shape[-1] ** -0.5
-        if mask.shape[2:].numel() >= _LARGE_BLOCK and suits_onednn(query) and onednn_attention_works():
+        if mask.shape[2:].numel() >= _LARGE_BLOCK and suits_onednn_attention(query):
             heads = [
                 onednn_attention(query[block, head] * scale, key[block, head], value[block, head], mask[block, 0])
                 for block, head in np.ndindex(query.shape[:2])

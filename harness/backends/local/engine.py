@@ -12,7 +12,7 @@ import torch
 
 from harness.backends.local.encoding import Query, Tokens
 from harness.backends.local.forks import ForkedPasses
-from harness.backends.local.kernels import kernels_for, onednn_attention_works, suits_onednn, together
+from harness.backends.local.kernels import kernels_for, suits_onednn_attention, together
 from harness.backends.local.loading import is_out_of_memory
 from harness.backends.local.passes import TREE_MODEL_TYPES, PaddedPasses, PlainPasses, TreePasses
 from harness.backends.local.tree import Branch
@@ -43,7 +43,7 @@ class Engine:
         )
         self.decoder_start = self._find_decoder_start() if model.config.is_encoder_decoder else None
         self.passes, kernels = self._choose_passes(config.model_type)
-        if isinstance(self.passes, TreePasses) and suits_onednn(next(model.parameters())) and onednn_attention_works():
+        if isinstance(self.passes, TreePasses) and suits_onednn_attention(next(model.parameters())):
             kernels.append("oneDNN attention")
         self.path = {"passes": self.passes.name, "kernels": kernels}  # for the record
 

@@ -110,24 +110,29 @@ def _onednn_linear(module: Any, states: Tensor) -> Tensor:
 
 
 def onednn_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
-    """One head of scaled queries. On large blocks, oneDNN's products beat those inside torch's attention kernel."""
+    """One head of scaled queries. On large blocks, oneDNN's products can beat those inside torch's attention."""
     linear = torch.ops.mkldnn._linear_pointwise
     weights = linear.binary(query, mask, key.contiguous(), None, "add").softmax(-1)
     output: Tensor = linear(weights, value.contiguous().T, None, "none", [], "")
     return output
 
 
+def suits_onednn_attention(states: Tensor) -> bool:
+    return suits_onednn(states) and _onednn_attention_helps()
+
+
 @cache
-def onednn_attention_works() -> bool:
+def _onednn_attention_helps() -> bool:
     """It runs on large blocks only, which the check of a whole model at load does not reach."""
     generator = torch.Generator().manual_seed(0)
     query, key, value = torch.randn(3, 256, 8, generator=generator, dtype=torch.float32, device="cpu")
     mask = query.new_full((256, 256), -torch.inf).triu(1)
     try:
+        is_intel = "Intel" in torch.cpu.get_capabilities()["cpu_name"]  # there torch's own is twice as fast
         found = onednn_attention(query, key, value, mask)
     except Exception:  # a private operator may go missing or change in any way
         return False
-    return torch.allclose(found, (query @ key.T + mask).softmax(-1) @ value, atol=1e-4)
+    return not is_intel and torch.allclose(found, (query @ key.T + mask).softmax(-1) @ value, atol=1e-4)
 
 
 def _fused_rms_norm(module: Any, states: Tensor) -> Tensor:
