@@ -55,14 +55,15 @@ def released() -> dict[str, dict[str, str]]:
     from python_calamine import CalamineWorkbook
 
     book = CalamineWorkbook.from_filelike(io.BytesIO(ANSWERS.read()))
+    sheets = {model: book.get_sheet_by_name(model, load_merged_cells=False) for model in book.sheet_names}
     ids = {(item.context, item.utterance, item.groups["class"]): item.id for item in read_items(TEST, "")}
     return {
         model: {
             ids[str(passage).strip(), str(statement).strip(), RELEASED_NAMES[str(label)]]: RELEASED_NAMES[str(answer)]
-            for _, passage, statement, label, answer in book.get_sheet_by_name(model).to_python()[1:]
+            for _, passage, statement, label, answer in sheet.to_python()[1:]
             if answer in RELEASED_NAMES
         }
-        for model in book.sheet_names
+        for model, sheet in sheets.items()
     }
 
 
