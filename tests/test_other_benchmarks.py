@@ -76,7 +76,6 @@ def test_hu_published_asks_the_authors_prompts_exactly():
     ("model", "file", "tolerance", "limit"),
     [
         ("openai-community/gpt2", "gpt2", 0.01, 2),
-        ("google/flan-t5-base", "flan-t5-base", 0.001, 1),
         pytest.param("openai-community/gpt2", "gpt2", 0.02, 19, marks=pytest.mark.slow),
         pytest.param("google/flan-t5-base", "flan-t5-base", 0.002, 19, marks=pytest.mark.slow),
     ],

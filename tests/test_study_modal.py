@@ -106,6 +106,7 @@ def test_the_items():
 
 
 @pytest.mark.usefixtures("resources")
+@pytest.mark.slow
 def test_the_study(cli):
     need_data("modal")
     tables = tables_of(cli, "study", "modal", "--repeats", 1)
