@@ -76,6 +76,7 @@ def test_hu_published_asks_the_authors_prompts_exactly():
     ("model", "file", "tolerance", "limit"),
     [
         ("openai-community/gpt2", "gpt2", 0.01, 2),
+        pytest.param("google/flan-t5-base", "flan-t5-base", 0.001, 1, marks=pytest.mark.slow),
         pytest.param("openai-community/gpt2", "gpt2", 0.02, 19, marks=pytest.mark.slow),
         pytest.param("google/flan-t5-base", "flan-t5-base", 0.002, 19, marks=pytest.mark.slow),
     ],
