@@ -12,18 +12,13 @@ from pathlib import Path
 
 from aiohttp import web
 
-from bench.measure import time_command
+from bench.measure import time_command, write_lm_eval_task
 from harness.core.results import Cell, ColumnKind, Table
 from harness.formats.terminal import print_tables
 
 LATENCY, REQUESTS = 0.2, 800
 LM_EVAL_TASK = {
-    "task": "same_prompts",
-    "dataset_path": "json",
-    "dataset_kwargs": {"data_files": {"test": "prompts.json"}},
-    "test_split": "test",
     "output_type": "generate_until",
-    "doc_to_text": "prompt",
     "doc_to_target": "gold",
     "generation_kwargs": {"until": []},
     "metric_list": [{"metric": "exact_match", "aggregation": "mean", "higher_is_better": True}],
@@ -52,8 +47,7 @@ def compare(url: str, concurrency: int, folder: Path) -> list[Cell]:
     summary = json.loads(ours.output)
     with (folder / summary["run_dir"] / "records.jsonl").open(encoding="utf-8") as file:
         prompts = [{"prompt": r["prompt"][0]["content"], "gold": r["gold"]} for r in map(json.loads, file)]
-    (folder / "prompts.json").write_text(json.dumps(prompts))
-    (folder / "task.yaml").write_text(json.dumps(LM_EVAL_TASK))
+    write_lm_eval_task(folder, prompts, LM_EVAL_TASK)
     model = f"model=m,base_url={url}/chat/completions,num_concurrent={concurrency}"
     options = f"--model local-chat-completions --model_args {model} --tasks task.yaml --apply_chat_template"
     theirs = time_command(["-m", "lm_eval", *options.split()], folder)

@@ -1,5 +1,6 @@
 """Timing and memory, shared by the benchmarks."""
 
+import json
 import multiprocessing
 import os
 import resource
@@ -7,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -46,6 +47,13 @@ def time_command(arguments: Sequence[str], folder: Path) -> Timed:
         if process.returncode:
             raise SystemExit(f"{' '.join(arguments)} failed:\n{messages.read()[-2000:]}")
         return Timed(seconds, gibibytes(usage.ru_maxrss), output.read())
+
+
+def write_lm_eval_task(folder: Path, rows: Sequence[Mapping[str, object]], scoring: Mapping[str, object]) -> None:
+    """Writes task.yaml, with which lm-eval's command asks each row's `prompt`."""
+    data = {"dataset_path": "json", "dataset_kwargs": {"data_files": {"test": "prompts.json"}}, "test_split": "test"}
+    (folder / "prompts.json").write_text(json.dumps(rows))
+    (folder / "task.yaml").write_text(json.dumps({"task": "same_prompts", "doc_to_text": "prompt", **data, **scoring}))
 
 
 def peak_memory(device: str) -> float:

@@ -8,18 +8,13 @@ import json
 import tempfile
 from pathlib import Path
 
-from bench.measure import in_new_process, time_command
+from bench.measure import in_new_process, time_command, write_lm_eval_task
 from harness.core.results import ColumnKind, Table
 from harness.formats.terminal import print_tables
 from harness.runs.store import read_records
 
 LM_EVAL_TASK = {
-    "task": "same_prompts",
-    "dataset_path": "json",
-    "dataset_kwargs": {"data_files": {"test": "prompts.json"}},
-    "test_split": "test",
     "output_type": "multiple_choice",
-    "doc_to_text": "prompt",
     "doc_to_choice": "choices",
     "doc_to_target": 0,
     "target_delimiter": "",
@@ -40,12 +35,11 @@ def write_checkpoints(name: str, folders: list[Path]) -> None:
         tokenizer.save_pretrained(folder)
 
 
-def write_lm_eval_task(run: Path, folder: Path) -> None:
+def prompts_of(run: Path) -> list[dict[str, object]]:
     records = read_records(run)
     asked = [(r.prompt, r.continuations) for r in records]
     asked += {(r.bare.prompt, r.bare.continuations) for r in records if r.bare}
-    (folder / "prompts.json").write_text(json.dumps([{"prompt": prompt, "choices": own} for prompt, own in asked]))
-    (folder / "task.yaml").write_text(json.dumps(LM_EVAL_TASK))
+    return [{"prompt": prompt, "choices": own} for prompt, own in asked]
 
 
 def main() -> None:
@@ -61,7 +55,7 @@ def main() -> None:
         command = f"-m harness eval --task flip --scoring {options.scoring} --format json --model"
         ours = time_command([*command.split(), *models], folder)
         runs = [json.loads(line) for line in ours.output.splitlines()]
-        write_lm_eval_task(folder / runs[0]["run_dir"], folder)
+        write_lm_eval_task(folder, prompts_of(folder / runs[0]["run_dir"]), LM_EVAL_TASK)
         command = f"-m lm_eval --tasks task.yaml --device cpu --batch_size {options.batch_size} --model_args"
         theirs = sum(
             time_command([*command.split(), f"pretrained={model},dtype=float32"], folder).seconds for model in models
